@@ -1,0 +1,147 @@
+"""Allocation of a budget to strata, and the draw, for the first wave and any later one."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from skquant._typing import Array
+from skquant.sampling._strata import Strata
+
+
+@dataclass(frozen=True)
+class Design:
+    """The strata, and the chances that their items have had so far."""
+
+    strata: Strata
+    group_balance: float
+    chance: Array  # (n_strata,): probability that an item has been picked
+    assured: Array  # (n_strata,): whether the stratum was certain to get a label
+
+    def draw(
+        self, rate: Array, n: int, taken: Array, rng: np.random.Generator
+    ) -> tuple[Array, Self]:
+        """Pick ``n`` items not ``taken``, so that chances come near a multiple of ``rate``."""
+        size = self.strata.size
+        had = np.bincount(self.strata.of_item[taken], minlength=len(size))
+        added = self.added_chance(rate, n, had)
+        counts = _round_at_random(added * (size - had), rng)
+        # Where a label was certain, condition on the count: it removes the noise of rounding.
+        fewest_left = size - np.where(self.chance > 0, 1, 0)
+        assured = self.assured | (added * fewest_left >= 1 - 1e-9)
+        chance = np.where(assured, (had + counts) / size, self.chance + (1 - self.chance) * added)
+        picked = _pick(self.strata, counts, taken, rng)
+        return picked, replace(self, chance=chance, assured=assured)
+
+    def added_chance(self, rate: Array, n: float, had: Array) -> Array:
+        """Return, for each stratum, this wave's chance for an item not picked before."""
+        size, group = self.strata.size, self.strata.group
+        left = size - had
+
+        group_size, group_had = np.bincount(group, size), np.bincount(group, had)
+        need = np.bincount(group, size * rate)
+        share = self.group_balance / len(need) + (1 - self.group_balance) * need / need.sum()
+        group_chance = np.minimum(np.bincount(group, size * self.chance) / group_size, 1)
+        group_left, everyone = group_size - group_had, np.zeros(len(need), dtype=int)
+        budget = group_left * _raise_chances(
+            share / group_size, 0, group_chance, group_left, everyone, np.array([n])
+        )
+
+        # Two labels let a stratum show its variance, but may not cost more than half the budget.
+        fewest = np.minimum(2, (budget + group_had) / (2 * np.bincount(group)))
+        return _raise_chances(rate, fewest[group] / size, self.chance, left, group, budget)
+
+
+def _raise_chances(
+    rate: Array, floor: Array | float, chance: Array, left: Array, pool: Array, budget: Array
+) -> Array:
+    """Spend each pool's budget on raising ``chance`` to a common multiple of ``rate``.
+
+    Returns the chance to give the ``left`` items of each stratum. A stratum below its ``floor``
+    is raised to that first, and a stratum that is used up passes its share to the others.
+    """
+    rate = np.maximum(rate / rate.max(), 1e-15)
+    unpicked = np.maximum(1 - chance, 1e-300)
+
+    def added(log_multiple: Array) -> Array:
+        multiple = np.exp(log_multiple)[pool]
+        # Under the least useful multiple, the floors shrink too, so that any budget can be met.
+        wanted = np.maximum(multiple * rate, floor * np.minimum(multiple * 1e15, 1))
+        return np.clip((np.minimum(wanted, 1) - chance) / unpicked, 0, 1)
+
+    low, high = np.full(len(budget), -80.0), np.full(len(budget), 36.0)
+    for _ in range(56):
+        middle = (low + high) / 2
+        enough = np.bincount(pool, added(middle) * left) >= budget
+        low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+    return added(high)
+
+
+def _round_at_random(expected: Array, rng: np.random.Generator) -> Array:
+    """Round up or down without bias, keeping the sum of any run of strata within one."""
+    whole = np.floor(expected + 1e-9)
+    running = np.cumsum(np.maximum(expected - whole, 0))
+    extra = np.diff(np.floor(running + rng.uniform(1e-6, 1 - 1e-6)), prepend=0)
+    return (whole + extra).astype(int)
+
+
+def _pick(strata: Strata, counts: Array, taken: Array, rng: np.random.Generator) -> Array:
+    """Give each item a random ticket, and pick each stratum's lowest, in random order."""
+    ticket = rng.random(len(strata.of_item))
+    ticket[taken] = np.inf
+    # Only tickets low enough to have a fair chance are sorted.
+    cutoff = np.minimum((counts + 5 * np.sqrt(counts) + 5 * (counts > 0)) / strata.size, 1)
+    while True:
+        candidates = np.flatnonzero(ticket < cutoff[strata.of_item])
+        stratum = strata.of_item[candidates]
+        found = np.bincount(stratum, minlength=len(counts))
+        short = (found < counts) & (cutoff < 1)
+        if not short.any():
+            break
+        cutoff[short] = 1
+    order = np.lexsort((ticket[candidates], stratum))
+    rank = np.arange(len(order)) - np.repeat(np.cumsum(found) - found, found)
+    return rng.permutation(candidates[order[rank < np.repeat(counts, found)]])
+
+
+@dataclass(frozen=True, eq=False)
+class CalibrationSample:
+    """The items to label, and how they were chosen.
+
+    Attributes
+    ----------
+    indices : ndarray of shape (n,)
+        Positions in the base data: wave after wave, in random order within each.
+    sample_weight : ndarray of shape (n,)
+        Inverse of each item's chance of being picked. Pass it to ``fit``.
+    strata : ndarray of shape (n,)
+        The stratum of each item. Occupied strata are numbered from 0, by group, then
+        exposure, then score.
+    wave : ndarray of shape (n,)
+        The wave, from 1, in which each item was picked.
+    """
+
+    indices: Array
+    sample_weight: Array
+    strata: Array
+    wave: Array
+    _design: Design = field(repr=False)
+
+    @property
+    def new_indices(self) -> Array:
+        """Positions of the latest wave's items, which are the last of ``indices``."""
+        return self.indices[self.wave == self.wave[-1]]
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+
+def draw_wave(
+    design: Design, rate: Array, n: int, taken: Array, wave: Array, rng: np.random.Generator
+) -> CalibrationSample:
+    """Add ``n`` items to those ``taken`` in earlier waves, and weight them all."""
+    picked, design = design.draw(rate, n, taken, rng)
+    indices = np.concatenate([taken, picked])
+    strata = design.strata.of_item[indices].astype(int)
+    wave = np.concatenate([wave, np.full(n, wave.max(initial=0) + 1)])
+    return CalibrationSample(indices, 1 / design.chance[strata], strata, wave, design)
