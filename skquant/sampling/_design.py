@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from skquant._typing import Array
-from skquant.sampling._strata import Strata
+from skquant.sampling._strata import ScoreBands, Strata, number_codes
 
 
 @dataclass(frozen=True)
@@ -18,25 +18,39 @@ class Design:
     chance: Array  # (n_strata,): probability that an item has been picked
     assured: Array  # (n_strata,): whether the stratum was certain to get a label
 
+    def split(self, bands: ScoreBands) -> Self:
+        """Split each stratum by ``bands``. Its items keep the chance that they have had."""
+        old = self.strata
+        code = old.of_item * np.intp(bands.n_bands) + bands.of_item
+        occupied, of_item, size = number_codes(code)
+        parent, band = np.divmod(occupied, bands.n_bands)
+        return replace(
+            self,
+            strata=Strata(of_item, size, old.group[parent], band, old.exposure[parent]),
+            chance=self.chance[parent],
+            assured=self.assured[parent] & (size == old.size[parent]),
+        )
+
     def draw(
         self, rate: Array, n: int, taken: Array, rng: np.random.Generator
     ) -> tuple[Array, Self]:
-        """Pick ``n`` items not ``taken``, so that chances come near a multiple of ``rate``."""
+        """Pick ``n`` more items, bringing chances near a multiple of ``rate`` times exposure."""
         size = self.strata.size
         had = np.bincount(self.strata.of_item[taken], minlength=len(size))
         added = self.added_chance(rate, n, had)
         counts = _round_at_random(added * (size - had), rng)
         # Where a label was certain, condition on the count: it removes the noise of rounding.
-        fewest_left = size - np.where(self.chance > 0, 1, 0)
-        assured = self.assured | (added * fewest_left >= 1 - 1e-9)
+        assured = self.assured | (added * size >= 1 - 1e-9)
         chance = np.where(assured, (had + counts) / size, self.chance + (1 - self.chance) * added)
         picked = _pick(self.strata, counts, taken, rng)
         return picked, replace(self, chance=chance, assured=assured)
 
     def added_chance(self, rate: Array, n: float, had: Array) -> Array:
         """Return, for each stratum, this wave's chance for an item not picked before."""
-        size, group = self.strata.size, self.strata.group
+        size, group, exposure = self.strata.size, self.strata.group, self.strata.exposure
         left = size - had
+        # Items that nobody saw keep a small chance, so that shares of items can be estimated too.
+        rate = rate * (exposure + 0.02 * np.average(exposure, weights=size))
 
         group_size, group_had = np.bincount(group, size), np.bincount(group, had)
         need = np.bincount(group, size * rate)

@@ -17,9 +17,15 @@ from skquant._validation import (
     check_weights,
 )
 from skquant.sampling._design import CalibrationSample, Design, draw_wave
-from skquant.sampling._strata import MAX_STRATA, band_scores, cross, number_codes
-
-METHODS = ("auto", "random", "equal", "neyman")
+from skquant.sampling._rates import RATES
+from skquant.sampling._strata import (
+    MAX_STRATA,
+    affordable_bands,
+    band_scores,
+    count_predicted_classes,
+    cross,
+    number_codes,
+)
 
 
 def select_calibration_sample(
@@ -117,41 +123,19 @@ def make_design(
     exposure: Array | None,
 ) -> tuple[Design, Array]:
     """Return the strata, and each one's sampling rate up to a common factor."""
-    check_option(method, "method", METHODS)
+    check_option(method, "method", RATES)
     if not isinstance(group_balance, Real) or not 0 <= group_balance <= 1:
         raise ValueError(f"group_balance must be a number from 0 to 1, got {group_balance!r}.")
-    n_predicted = scores.shape[1] if scores.ndim == 2 and scores.shape[1] > 2 else 1
-    if n_strata is None:
-        n_strata = _default_n_strata(method, n, n_predicted)
+    if n_strata is None and method == "auto":
+        n_strata = affordable_bands(scores, n)
+    elif n_strata is None:
+        n_strata = 1 if method == "equal" and count_predicted_classes(scores) > 1 else 10
     n_strata = check_integer(n_strata, "n_strata", 1, MAX_STRATA)
     if method == "random":
         bands = band_scores(np.zeros(len(scores)), 1, adaptive=False)
     else:
         bands = band_scores(scores, n_strata, adaptive=method == "auto")
-    if method == "neyman" and bands.confidence is None:
-        raise ValueError(
-            "method='neyman' needs base_scores that are probabilities. Use method='auto'."
-        )
     strata = cross(bands, group, exposure)
-
-    size = np.bincount(strata.band, strata.size, bands.n_bands)
-    if method == "equal":
-        in_group = number_codes(strata.group * bands.n_bands + strata.band)[1]
-        rate = 1 / np.bincount(in_group, strata.size)[in_group]
-    elif bands.confidence is None or method == "random":
-        rate = np.ones(len(strata.size))
-    else:
-        mean = np.bincount(bands.of_item, bands.confidence, bands.n_bands) / np.maximum(size, 1)
-        doubt = 0.03 if method == "auto" else 1e-9
-        mean = doubt + (1 - 2 * doubt) * mean
-        rate = np.sqrt(mean * (1 - mean))[strata.band]
-    # Items that nobody saw keep a small chance, so that shares of items can be estimated too.
-    seen = strata.exposure + 0.02 * np.average(strata.exposure, weights=strata.size)
-    untouched = np.zeros(len(rate))
-    return Design(strata, float(group_balance), untouched, untouched > 0), rate * seen
-
-
-def _default_n_strata(method: str, n: int, n_predicted: int) -> int:
-    if method == "auto":
-        return int(np.clip(n // (8 * n_predicted), 2, 20))
-    return 1 if method == "equal" and n_predicted > 1 else 10
+    untouched = np.zeros(len(strata.size))
+    design = Design(strata, float(group_balance), untouched, untouched > 0)
+    return design, RATES[method](bands, strata)

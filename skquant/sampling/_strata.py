@@ -17,7 +17,15 @@ class ScoreBands:
 
     of_item: Array  # (n_items,)
     n_bands: int
-    confidence: Array | None  # (n_items,): the probability banded, if scores are probabilities
+    key: Array  # (n_items,): the number that was banded
+    predicted: Array | None  # (n_items,): the predicted class, if there are more than two
+    is_probability: bool
+
+    def summarize(self) -> tuple[Array, Array]:
+        """Return each band's share of the items, and its mean key (0 if it is empty)."""
+        size = np.bincount(self.of_item, minlength=self.n_bands)
+        total = np.bincount(self.of_item, self.key, self.n_bands)
+        return size / size.sum(), total / np.maximum(size, 1)
 
 
 @dataclass(frozen=True)
@@ -48,14 +56,24 @@ def band_scores(scores: Array, n_bands: int, *, adaptive: bool) -> ScoreBands:
         block, out = np.ascontiguousarray(key[start : start + _BLOCK]), band[start : start + _BLOCK]
         for edge in edges:
             out += (block >= edge).view(np.uint8)
-    confidence = key if is_probability else None
     if predicted is None:
-        return ScoreBands(band, n_bands, confidence)
-    return ScoreBands(predicted * n_bands + band, scores.shape[1] * n_bands, confidence)
+        return ScoreBands(band, n_bands, key, None, is_probability)
+    of_item = predicted * n_bands + band
+    return ScoreBands(of_item, scores.shape[1] * n_bands, key, predicted, is_probability)
+
+
+def count_predicted_classes(scores: Array) -> int:
+    """Return the number of classes that have bands of their own."""
+    return scores.shape[1] if scores.ndim == 2 and scores.shape[1] > 2 else 1
+
+
+def affordable_bands(scores: Array, n: int) -> int:
+    """Return the number of bands that leaves about eight of ``n`` labels to each."""
+    return int(np.clip(n // (8 * count_predicted_classes(scores)), 2, 20))
 
 
 def _ordering_key(scores: Array) -> tuple[Array, Array | None, bool]:
-    """Return a number to band, the predicted class if there are many, and if it is a probability."""
+    """Return the ``key``, ``predicted`` and ``is_probability`` of ``ScoreBands``."""
     scores = scores if scores.dtype.kind == "f" else scores.astype(float)
     is_probability = bool(scores.min() >= 0 and scores.max() <= 1)
     if scores.ndim == 1:
