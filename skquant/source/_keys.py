@@ -52,14 +52,12 @@ def _fingerprint(model: Model) -> str:
     return model.method
 
 
-def is_visible(value: Any) -> bool:
-    """Whether the fingerprint tells ``value`` from others of its type."""
+def is_plain(value: Any) -> bool:
+    """Whether ``value`` is only data, which the fingerprint is sure to tell from other data."""
     if isinstance(value, Mapping):
-        return all(map(is_visible, value.values()))
+        return all(map(is_plain, value.values()))
     if isinstance(value, list | tuple | Set):
-        return all(map(is_visible, value))
-    if hasattr(value, "get_params"):
-        return is_visible(value.get_params(deep=False))
+        return all(map(is_plain, value))
     return isinstance(value, _PLAIN)
 
 

@@ -112,7 +112,7 @@ class Model:
         """Three classes make three pairs, so the shape alone does not give this away."""
         if n_classes != 3 or self.method != "decision_function":
             return False
-        params = getattr(self.classifier, "get_params", dict)()
+        params: dict[str, Any] = getattr(self.classifier, "get_params", dict)()
         return any(k.endswith("decision_function_shape") and v == "ovo" for k, v in params.items())
 
     def pipeline_options(self) -> dict[str, Any]:

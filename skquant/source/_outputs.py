@@ -1,6 +1,6 @@
 """From whatever a model returns to numbers, with the class that each column speaks for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -25,7 +25,7 @@ class Output(NamedTuple):
 
 def read_output(returned: Any, n_items: int) -> Output:
     """Read one batch. Named columns are sorted, so their order never depends on the batch."""
-    if is_frame(returned):
+    if is_frame(returned) or isinstance(returned, Iterator):
         returned = list_items(returned)
     shape = getattr(returned, "shape", None)
     if shape is None:
@@ -36,7 +36,8 @@ def read_output(returned: Any, n_items: int) -> Output:
             f"{type(returned).__name__} of shape {shape}. "
             "For a function that takes one item at a time, set per_item=True."
         )
-    first = next((row for row in returned if row is not None), None) if _is_list(returned) else None
+    rows = returned if _is_list(returned) else []
+    first: Any = next((row for row in rows if row is not None), None)
     if isinstance(first, Mapping) or (_is_list(first) and first and isinstance(first[0], Mapping)):
         return _read_named([None if row is None else _by_class(row) for row in returned])
     if _is_list(first):
@@ -116,15 +117,17 @@ def encode_verdicts(verdicts: Array, classes: Names) -> Output:
     if classes is None:
         raise ValueError("classifier returned text. List its possible verdicts in class_names.")
     missing = is_missing(verdicts)
-    verdicts = np.where(missing, None, verdicts) if verdicts.dtype.kind == "O" else verdicts
-    one_hot = np.column_stack([verdicts == name for name in classes]).astype(float)
-    unknown = verdicts[~missing & ~one_hot.any(axis=1)]
+    given = verdicts[~missing]
+    matches = np.column_stack([given == name for name in classes])
+    unknown = given[~matches.any(axis=1)]
     if len(unknown):
         raise ValueError(
             f"classifier returned the verdict {unknown.tolist()[0]!r}, which is not one of "
-            f"{classes}. List all its possible verdicts in class_names."
+            f"{classes}. List all its possible verdicts in class_names. "
+            "To name the class that a single score speaks for, use positive_class."
         )
-    one_hot[missing] = np.nan
+    one_hot = np.full((len(verdicts), len(classes)), np.nan)
+    one_hot[~missing] = matches
     return Output(one_hot, classes)
 
 

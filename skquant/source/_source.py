@@ -14,7 +14,7 @@ from skquant._validation import check_integer
 from skquant.source._batches import progress_bar, score_batches, score_cached
 from skquant.source._cache import open_cache
 from skquant.source._items import check_items, count_items
-from skquant.source._keys import is_visible, item_keys
+from skquant.source._keys import is_plain, item_keys
 from skquant.source._models import Model, choose_method
 from skquant.source._outputs import Names, Output, check_same_columns
 from skquant.source._training import looks_unfitted, train_out_of_fold
@@ -144,6 +144,8 @@ class ScoreSource(BaseEstimator):
                 raise
         if output is None:
             n_folds = check_integer(self.n_folds, "n_folds", 2)
+            # model_id names the user's model, not each of the models trained from it.
+            ready.cache = None
             ready.classifier, output = train_out_of_fold(
                 self.classifier, self._score_fold, items, labels, sample_weight, n_folds
             )
@@ -154,12 +156,12 @@ class ScoreSource(BaseEstimator):
         """Set parameters. Those of the classifier are set on a copy of it.
 
         The copy of a fitted classifier is unfitted, since its new parameters would otherwise have
-        no effect. Swapping the model, or a function or client in it, clears ``model_id``.
+        no effect. Swapping the model, or a step, function or client in it,
+        clears ``model_id``.
         """
         nested = {key: params.pop(key) for key in list(params) if key.startswith("classifier__")}
         classifier = params.get("classifier", self.classifier)
-        swapped = classifier is not self.classifier and not is_visible(classifier)
-        if swapped or not is_visible(nested):
+        if classifier is not self.classifier or not is_plain(nested):
             params.setdefault("model_id", None)
         if nested:
             # A shallow copy spares an API client, but would share inner estimators.
