@@ -63,6 +63,9 @@ def is_plain(value: Any) -> bool:
 
 def _describe(value: Any, parents: tuple[int, ...]) -> Any:
     """Reduce an estimator to its settings and learned state, without clients or counters."""
+    if isinstance(value, np.ma.MaskedArray):
+        # A search's results hold these, and joblib cannot hash them.
+        return _describe(value.tolist(), parents)
     if isinstance(value, _PLAIN) or issparse(value):
         return value
     if id(value) in parents or isinstance(value, type):

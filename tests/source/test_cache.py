@@ -18,6 +18,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
@@ -121,7 +122,13 @@ def test_models_never_share_scores(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "last_step", [LogisticRegression(), RandomForestClassifier(3), KNeighborsClassifier(3)]
+    "last_step",
+    [
+        LogisticRegression(),
+        RandomForestClassifier(3),
+        KNeighborsClassifier(3),
+        GridSearchCV(LogisticRegression(), {"C": [1]}, cv=2),
+    ],
 )
 def test_a_refitted_model_is_another_model(last_step, tmp_path):
     model = make_pipeline(TfidfVectorizer(), clone(last_step))
