@@ -1,0 +1,53 @@
+"""What the benchmarks share: reading tables of scores and printing results."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+TWO_CLASS_TABLES = (
+    "adult",
+    "bank_marketing",
+    "banknote",
+    "electricity",
+    "llmjudge_relevance",
+    "perspective_tweets",
+    "perspective_wiki",
+    "vader_sentiment",
+)
+MANY_CLASS_TABLES = ("cifar10", "letter", "newsgroups20")
+
+
+class Table(NamedTuple):
+    scores: np.ndarray
+    labels: np.ndarray
+    groups: np.ndarray | None
+
+
+def load_table(folder: str | Path, name: str, score: str = "score") -> Table:
+    """Read NAME.csv.gz: label, score (or score_0, score_1, ...) and an optional group."""
+    frame = pd.read_csv(Path(folder) / f"{name}.csv.gz")
+    scores = frame[score] if score in frame else frame.filter(regex=r"^score_\d+$")
+    groups = frame["group"].to_numpy(dtype=str) if "group" in frame else None
+    return Table(np.ascontiguousarray(scores), frame["label"].to_numpy(), groups)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Print a Markdown table."""
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print()
+
+
+def geometric_mean(values: Any, axis: int | None = None) -> Any:
+    return np.exp(np.log(values).mean(axis=axis))
+
+
+def draw_bag(labels: np.ndarray, shares: np.ndarray, size: int, rng: Any) -> np.ndarray:
+    """Indices of ``size`` items, drawn with replacement from a population with these shares."""
+    counts = rng.multinomial(size, shares)
+    return np.concatenate(
+        [rng.choice(np.flatnonzero(labels == k), n) for k, n in enumerate(counts)]
+    )

@@ -1,0 +1,246 @@
+"""The calibration phase: labels and base scores give the base's joint distribution."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse, vstack
+
+from skquant._design import Design, ScoreStrata, effective_size, local_weights
+from skquant._scores.features import EqualBins, Features
+from skquant._scores.grid import Grid
+from skquant._scores.labels import Labels
+from skquant._scores.parts import Part
+from skquant._scores.scale import as_columns
+from skquant._scores.stream import Reader, Stream, check_sizes
+from skquant._typing import Array
+from skquant.calibration import AutoCalibrator, BaseCalibrator
+from skquant.calibration._base import Curve
+from skquant.joint import JointDistribution, normalize
+
+
+@dataclass(frozen=True)
+class Base:
+    """What one pass over the base keeps."""
+
+    sizes: Array  # items, total weight, total squared weight
+    strata_weights: Array
+    strata_counts: Array
+    features: Features | None
+    totals: Array | None  # the features' exact totals; with more than two classes, by class
+    cells: tuple[Array, Array] | None  # with two classes: the grid's scores and weights
+
+    @property
+    def effective_size(self) -> float:
+        return float(self.sizes[1] ** 2 / self.sizes[2])
+
+
+class Calibrated:
+    """A labeled sample, its curve and its base. Each result is computed when first needed."""
+
+    def __init__(
+        self, reader: Reader, scores: Array, labels: Labels, design: Design, calibrator: Any
+    ) -> None:
+        self.reader, self.scale, self.scores = reader, reader.scale, scores
+        self.labels, self.design, self.unfitted_calibrator = labels, design, calibrator
+        self.n_classes, self.n_labels = len(labels.classes), len(scores)
+        self.given_weights = design.weights(self.n_labels)
+        self.base: Base | None = None
+        self.expects_base = False
+        # The default curve yields to the labels wherever they can speak for themselves.
+        self.follows_labels = isinstance(calibrator, AutoCalibrator)
+
+    def read_base(self, stream: Stream, features: Features | None) -> None:
+        """Summarize the base in one pass, with the totals of the technique's ``features``."""
+        if self.n_classes == 2:
+            exact = Part.sizes if features is None else features.total
+            counting = partial(_with_and_without_exposure, self.grid.count)
+            sizes, totals, counts = stream.total(Part.sizes, exact, counting).values
+            check_sizes(sizes, stream.name)
+            scores, counts = self.grid.compact(counts)
+            weights, items = counts.toarray()
+            strata = self.strata.bins.matrix(scores).T
+            by_stratum = strata @ weights, strata @ items
+            cells = scores[weights > 0], weights[weights > 0]
+        else:
+            by_class = partial(_total_by_class, self.curve, features)
+            counting = partial(_with_and_without_exposure, self.strata.bins.total)
+            sizes, totals, by_stratum = stream.total(Part.sizes, by_class, counting).values
+            check_sizes(sizes, stream.name)
+            cells = None
+        self.base = Base(sizes[0], *by_stratum, features, totals[0] / sizes[0, 1], cells)
+
+    @cached_property
+    def calibrator(self) -> BaseCalibrator:
+        weights = self.given_weights
+        if self.follows_labels and self.expects_base and self.n_classes == 2 and np.ptp(weights):
+            weights = local_weights(self.scores, weights)
+        worth = effective_size(weights) / self.cluster_effect
+        weights = weights * (worth / weights.sum())
+        return self.unfitted_calibrator._fit_checked(self.reader, self.scores, self.labels, weights)
+
+    @property
+    def curve(self) -> Curve:
+        return self.calibrator.curve_
+
+    @cached_property
+    def cluster_effect(self) -> float:
+        return self.design.cluster_effect(self.scores, self.labels.codes)
+
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid(self.scale, self.scores)
+
+    @cached_property
+    def strata(self) -> ScoreStrata:
+        return ScoreStrata(self.scale, self.as_counted(self.scores))
+
+    def as_counted(self, scores: Array) -> Array:
+        """The scores as :meth:`smooth_total` sees them."""
+        if self.n_classes > 2:
+            return scores
+        cells, codes = np.unique(self.grid.locate(scores), return_inverse=True)
+        return self.grid.values(cells)[codes]
+
+    def smooth_total(self, features: Features) -> Any:
+        """The quickest statistic that totals features without jumps."""
+        return features.total if self.n_classes > 2 else partial(self.grid.total, features)
+
+    def equal_bins(self, n_bins: int) -> EqualBins:
+        """Bins over the unit scale, or over the labeled range if that is under half of it."""
+        if self.n_classes == 2 and self.scale.is_probability:
+            low, high = float(self.scores.min()), float(self.scores.max())
+            if 0 < high - low < 0.5:
+                return EqualBins(self.scale, n_bins, (low, high))
+        return EqualBins(self.scale, n_bins)
+
+    @cached_property
+    def hits(self) -> Array:
+        """The labels, one-hot."""
+        return np.eye(self.n_classes).take(self.labels.codes, axis=0)
+
+    @cached_property
+    def fitted(self) -> Array:
+        """The curve at the labeled scores."""
+        return as_columns(self.curve(self.scores))
+
+    @cached_property
+    def weights(self) -> Array:
+        """The share of the base that each labeled item stands for."""
+        if self.base is None:
+            return self.given_weights
+        size = self.base.effective_size
+        return self.strata.weights(self.given_weights, self.base.strata_weights, size)
+
+    @cached_property
+    def inclusion(self) -> Array:
+        """Each labeled item's chance of selection; zero unless the base holds the sample."""
+        if self.base is None or not self.strata.could_hold_sample(self.base.strata_counts):
+            return np.zeros(self.n_labels)
+        n_items, weights = self.base.sizes[0], self.weights
+        if n_items == self.n_labels:
+            return np.ones(self.n_labels)
+        if self.design.exposure is not None or n_items != self.base.sizes[1]:
+            selection = Design(self.design.selection).weights(self.n_labels)
+            weights = self.strata.weights(selection, self.base.strata_counts, n_items)
+        return 1 / np.maximum(weights * n_items, 1)
+
+    @cached_property
+    def joint(self) -> JointDistribution:
+        """On the base's grid; without a base, or with rows, on the weighted labeled scores."""
+        if self.base is not None and self.base.cells is not None:
+            scores, weights = self.base.cells
+            mass = as_columns(self.curve(scores)) * normalize(weights)[:, None]
+            return JointDistribution(scores, mass)
+        order = self.scores.argsort() if self.n_classes == 2 else slice(None)
+        mass = (self.fitted * self.weights[:, None])[order]
+        if self.base is not None:
+            mass = normalize(mass, axis=0) * self._row_totals[0].sum(axis=0)
+        return JointDistribution(self.scores[order], mass)
+
+    @property
+    def is_empirical(self) -> bool:
+        """Whether the labeled items themselves are the class densities."""
+        return self.follows_labels and not self.expects_base
+
+    def class_points(self, labeled: bool = False) -> tuple[Array, Array]:
+        """Scores and their mass by class, from the curve or from the weighted labels."""
+        if labeled or self.is_empirical:
+            return self.scores, self.hits * self.weights[:, None]
+        return self.joint.scores, self.joint.mass
+
+    @cached_property
+    def prevalence(self) -> Array:
+        is_census = self.base is not None and self.base.sizes[0] == self.n_labels
+        is_census = is_census and self.inclusion.min() == 1
+        if is_census and self.design.exposure is None:
+            is_census = self.base is not None and self.base.effective_size >= self.n_labels - 1e-6
+        if is_census or (self.is_empirical and self.n_classes == 2):
+            weights = Design(exposure=self.design.exposure) if is_census else self.design
+            return np.bincount(self.labels.codes, weights.weights(self.n_labels), self.n_classes)
+        return self.joint.prevalence
+
+    @property
+    def _row_totals(self) -> Array:
+        base: Any = self.base
+        shape = (1, 1) if base.features is None else base.features.shape
+        return base.totals.reshape(*shape, self.n_classes)
+
+    def labeled_totals(self, features: Features) -> Array:
+        """Mean features by class (channels, features, classes), free of the curve's bias.
+
+        These are the curve's totals plus the weighted residuals of the labels.
+        """
+        if self.base is None:
+            return features.by_class(self.scores, self.hits * self.weights[:, None])
+        residuals = (self.hits - self.fitted) * self.weights[:, None]
+        return self.curve_totals(features) + features.by_class(self.scores, residuals)
+
+    def curve_totals(self, features: Features) -> Array:
+        """Mean features by class under the curve."""
+        if self.base is not None and self.n_classes > 2:
+            return self._row_totals
+        totals = features.by_class(self.joint.scores, self.joint.mass)
+        if self.base is None or self.base.totals is None or features is not self.base.features:
+            return totals
+        # A grid cell can straddle a bin's edge; the bin's exact total corrects that.
+        return normalize(totals) * self.base.totals.reshape(*features.shape, 1)
+
+    def class_means(self, features: Features) -> Array:
+        """Each class's mean features, as (channels, features, classes)."""
+        if not self.follows_labels:
+            return normalize(self.curve_totals(features), axis=1)
+        totals = self.labeled_totals(features)
+        if self.base is not None:
+            totals = _balance(totals, self.prevalence)
+        return normalize(totals, axis=1)
+
+
+def _balance(totals: Array, prevalence: Array) -> Array:
+    """Make ``totals`` non-negative, with the same sums by feature and the base's sums by class."""
+    by_feature = np.maximum(totals.sum(axis=2, keepdims=True), 0)
+    split = normalize(np.maximum(totals, 0))
+    for _ in range(4):
+        totals = split * by_feature
+        # How the class sums respond to tilting each class's log odds.
+        response = -totals.transpose(0, 2, 1) @ split
+        response += np.eye(len(prevalence)) * (totals.sum(axis=1)[:, None] + 1e-12)
+        tilt = np.linalg.solve(response, (prevalence - totals.sum(axis=1))[..., None])
+        split = normalize(split * np.exp(tilt.clip(-0.5, 0.5).transpose(0, 2, 1)))
+    return split * by_feature
+
+
+def _total_by_class(curve: Curve, features: Features | None, part: Part) -> Array:
+    totals: Any = 0
+    for block in part.blocks():
+        mass = curve(block.scores)
+        mass = mass if block.weights is None else mass * block.weights[:, None]
+        totals += mass.sum(axis=0) if features is None else features.by_class(block.scores, mass)
+    return totals.reshape(1, -1)
+
+
+def _with_and_without_exposure(statistic: Any, part: Part) -> Any:
+    weighted = statistic(part)
+    plain = weighted if part.exposure is None else statistic(replace(part, exposure=None))
+    return vstack([weighted, plain], format="csr") if issparse(plain) else np.r_[weighted, plain]

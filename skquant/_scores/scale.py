@@ -1,0 +1,115 @@
+"""The scale of a classifier's scores, learned from the labeled ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit, softmax
+
+from skquant._typing import Array
+from skquant._validation import check_finite, refuse_rows
+
+_ONE_BITS = np.float64(1).view(np.uint64)
+# Exported probabilities are often rounded to two decimals.
+_ROW_SUM_TOLERANCE = 0.05
+LOG_FLOOR = 1e-12
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Whether scores are probabilities or margins, and maps that do not depend on their unit.
+
+    With two classes, :meth:`read` gives one score per item; with more, one row per item. The
+    other methods take what :meth:`read` returns.
+    """
+
+    n_columns: int
+    is_probability: bool
+    low: float = 0.0
+    high: float = 1.0
+    center: float = 0.0
+    spread: float = 1.0
+
+    @classmethod
+    def learn(cls, scores: Array) -> "Scale":
+        n_columns = 1 if scores.ndim == 1 else scores.shape[1]
+        in_range = scores.min() >= 0 and scores.max() <= 1
+        if in_range and (n_columns == 1 or not _misses_unit_sum(scores).any()):
+            return cls(n_columns, True)
+        if n_columns > 2:
+            return cls(n_columns, False, spread=scores.std(axis=1).mean() or 1.0)
+        margins = cls(n_columns, False).read(scores, "scores")
+        low, lower, center, upper, high = np.quantile(margins, [0, 0.1, 0.5, 0.9, 1])
+        high = high if high > low else low + (abs(low) or 1.0)
+        return cls(n_columns, False, low, high, center, (upper - lower or high - low) / 4)
+
+    def read(self, scores: Array, name: str, start: int = 0) -> Array:
+        """Validate a block of scores that begins at row ``start``."""
+        n_columns = 1 if scores.ndim == 1 else scores.shape[1]
+        either_form = self.is_probability and max(n_columns, self.n_columns) == 2
+        if n_columns != self.n_columns and not either_form:
+            raise ValueError(
+                f"{name} has {n_columns} score column(s), but the labeled scores had "
+                f"{self.n_columns}. Pass the same classifier's scores in the same form."
+            )
+        scores = scores.astype(np.float64, copy=False)
+        if not self.is_probability:
+            check_finite(scores, name, start)
+            return scores[:, 1] - scores[:, 0] if n_columns == 2 else scores
+        remedy = "The labeled scores were probabilities: put all scores on that one scale."
+        # As unsigned integers, negatives and NaN rank above 1, so one maximum checks all three.
+        if scores.view(np.uint64).max() > _ONE_BITS:
+            check_finite(scores, name, start)
+            outside = (scores < -1e-6) | (scores > 1 + 1e-6)
+            refuse_rows(outside, name, "value(s) outside [0, 1]", remedy, start)
+            scores = np.abs(scores.clip(0, 1))
+        if n_columns > 1:
+            off = _misses_unit_sum(scores)
+            refuse_rows(off, name, "row(s) that do not sum to 1", remedy, start)
+        return scores[:, 1] if n_columns == 2 else scores
+
+    def linear(self, scores: Array) -> Array:
+        """Probabilities as they are; margins with their labeled range moved to [0, 1]."""
+        if self.is_probability:
+            return scores
+        if scores.ndim == 2:
+            return softmax(self.logits(scores), axis=1)
+        return (scores - self.low) / (self.high - self.low)
+
+    def unit(self, scores: Array) -> Array:
+        """:meth:`linear`, kept inside [0, 1]."""
+        return scores if self.is_probability else self.linear(scores).clip(0, 1)
+
+    def logits(self, scores: Array) -> Array:
+        """Finite log odds, or log probabilities for rows; margins in a standard unit."""
+        if not self.is_probability:
+            return (scores - self.center) / self.spread
+        if scores.ndim == 2:
+            return np.log(np.maximum(scores, LOG_FLOOR))
+        return logit(scores.clip(LOG_FLOOR, 1 - LOG_FLOOR))
+
+    def squash(self, scores: Array) -> Array:
+        """A strictly increasing map of two-class scores into [0, 1]."""
+        return scores if self.is_probability else expit(2 * np.arcsinh(self.logits(scores)))
+
+    def unsquash(self, odds: Array) -> Array:
+        """The scores whose :meth:`squash` has these odds."""
+        if self.is_probability:
+            return odds / (1 + odds)
+        return self.center + self.spread * np.sinh(np.log(odds) / 2)
+
+    def require_probabilities(self, user: str) -> None:
+        if not self.is_probability:
+            raise ValueError(
+                f"{user} needs scores that are probabilities: in [0, 1], with rows that sum to 1. "
+                "For margins or ratings, use a technique that calibrates, such as "
+                "CalibratedCount() or MaximumLikelihood()."
+            )
+
+
+def _misses_unit_sum(rows: Array) -> Array:
+    return np.abs(rows @ np.ones(rows.shape[1]) - 1) > _ROW_SUM_TOLERANCE
+
+
+def as_columns(second: Array) -> Array:
+    """Both classes' probabilities from the second one's; rows pass through."""
+    return np.array([1 - second, second], dtype=float).T if second.ndim == 1 else second

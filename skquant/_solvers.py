@@ -1,0 +1,117 @@
+"""Convex solvers: unconstrained, on [0, 1], and on the simplex. The last two take batches."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import nnls
+
+from skquant._typing import Array
+
+_MAX_STEPS = 200
+_NOT_CONVERGED = "The solver did not converge. Please report this, with the data if you can."
+
+
+def minimize_newton(
+    evaluate: Callable[[Array], tuple[float, Array, Array]], start: Array, tolerance: float = 1e-9
+) -> tuple[Array, float, Array]:
+    """Minimize a function that gives its value, gradient and Hessian.
+
+    Returns the minimizer, and the value and Hessian just before the last, negligible step.
+    """
+    point = start
+    value, gradient, hessian = evaluate(point)
+    for _ in range(_MAX_STEPS):
+        step = np.linalg.solve(hessian, gradient)
+        if gradient @ step < tolerance * (1 + abs(value)):
+            return point - step, value, hessian
+        step *= min(1, 20 / np.abs(step).max())
+        while (trial := evaluate(point - step))[0] > value - 1e-4 * (gradient @ step):
+            step /= 2
+            if np.abs(step).max() < 1e-12:
+                return point, value, hessian
+        point = point - step
+        value, gradient, hessian = trial
+    raise RuntimeError(_NOT_CONVERGED)
+
+
+def minimize_share(derivatives: Callable[[Array], tuple[Array, Array]], start: Array) -> Array:
+    """Minimize a batch of convex functions on [0, 1], given their slopes and curvatures."""
+    edge = 1e-12  # the losses may be infinite at 0 and 1
+    low, high = np.zeros(len(start)), np.ones(len(start))
+    share = start.clip(1e-3, 1 - 1e-3)
+    for _ in range(_MAX_STEPS):
+        slope, curvature = derivatives(share)
+        low, high = np.where(slope < 0, share, low), np.where(slope > 0, share, high)
+        # Newton's step on share * (1 - share) * slope has no poles at the ends to slow it.
+        variance = share * (1 - share)
+        bend = curvature + slope * (1 - 2 * share) / variance
+        step = slope / np.maximum(np.where(bend > curvature / 2, bend, curvature), 1e-300)
+        step = np.where(bend > 2 * curvature, slope / np.maximum(curvature, 1e-300), step)
+        trial = (share - step).clip(edge, 1 - edge)
+        is_inside = ((trial > low) & (trial < high)) | (np.abs(step) <= 1e-7 * variance)
+        is_stuck = (share <= edge) & (slope > 0) | (share >= 1 - edge) & (slope < 0)
+        # Next to a pole the step is tiny however far the minimum is.
+        is_inside &= variance > 2 * edge
+        trial = np.where(is_stuck, share, np.where(is_inside, trial, (low + high) / 2))
+        is_done = np.abs(trial - share) <= 1e-5 * variance
+        share = trial
+        if is_done.all():
+            return np.where(share <= 10 * edge, 0, np.where(share >= 1 - 10 * edge, 1, share))
+    raise RuntimeError(_NOT_CONVERGED)
+
+
+def minimize_quadratic(hessian: Array, linear: Array) -> Array:
+    """Minimize ``x @ hessian @ x / 2 - linear @ x`` on the simplex, for each row of ``linear``.
+
+    ``hessian`` is (n_classes, n_classes), or one such matrix for each row.
+    """
+    n_classes = linear.shape[1]
+    size = np.einsum("...ii->...i", hessian)
+    size = np.maximum(size, 1e-12 * size.max(axis=-1, keepdims=True)) + 1e-100
+    hessian = hessian + 1e-11 * size[..., None] * np.eye(n_classes)
+    sides = np.stack([linear, np.ones_like(linear)], axis=-1)
+    free, unit = np.moveaxis(np.linalg.solve(hessian, sides), -1, 0)
+    shares = free + unit * ((1 - free.sum(axis=1)) / unit.sum(axis=1))[:, None]
+    for row in np.flatnonzero((shares < 0).any(axis=1)):
+        root = np.linalg.cholesky(hessian if hessian.ndim == 2 else hessian[row]).T
+        # On the simplex the residual is a linear map of x alone, and the shortest point in a
+        # convex hull is a non-negative least-squares solution, rescaled.
+        corners = root - (root @ shares[row])[:, None]
+        corners /= np.median(np.linalg.norm(corners, axis=0))
+        system = np.vstack([corners, np.ones(n_classes)])
+        shares[row] = nnls(system, np.eye(n_classes + 1)[-1], maxiter=30 * n_classes)[0]
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+def minimize_on_simplex(
+    evaluate: Callable[[Array], tuple[Array, Array, Array]], start: Array
+) -> Array:
+    """Minimize a batch of convex functions that give values, gradients and Hessians."""
+    shares = start.copy()
+    value, gradient, hessian = evaluate(shares)
+    result, is_open, length = shares.copy(), np.ones(len(shares), bool), np.ones(len(shares))
+    for _ in range(_MAX_STEPS):
+        linear = np.einsum("gij,gj->gi", hessian, shares) - gradient
+        result[is_open] = minimize_quadratic(hessian[is_open], linear[is_open])
+        step = result - shares
+        # A share that is still multiplying is next to a pole, not at the minimum.
+        is_small = (np.abs(step) < 1e-5) & (step <= 0.1 * shares + 1e-14)
+        is_open &= ~is_small.all(axis=1) & (length > 1e-8)
+        if not is_open.any():
+            return result
+        # Stopping short of the boundary keeps logarithms finite; the last step lands on it.
+        reach = np.where((result < 0.02 * shares).any(axis=1), 0.98, 1) * length
+        trial = shares + (is_open * reach)[:, None] * step
+        new_value, new_gradient, new_hessian = evaluate(trial)
+        is_better = is_open & (new_value <= value + 1e-12 * np.abs(value))
+        length = np.where(is_better, 1, length / 3)
+        shares[is_better], value[is_better] = trial[is_better], new_value[is_better]
+        gradient[is_better], hessian[is_better] = new_gradient[is_better], new_hessian[is_better]
+    raise RuntimeError(_NOT_CONVERGED)
+
+
+def project_to_simplex(points: Array) -> Array:
+    """The nearest shares to each row."""
+    ordered = -np.sort(-points, axis=1)
+    cuts = (ordered.cumsum(axis=1) - 1) / np.arange(1, points.shape[1] + 1)
+    return np.maximum(points - cuts.max(axis=1, keepdims=True), 0)

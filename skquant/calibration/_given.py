@@ -1,0 +1,53 @@
+"""Curves that come from elsewhere: the scores themselves, or any scikit-learn model."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from skquant._scores.labels import Labels
+from skquant._scores.scale import Scale
+from skquant._typing import Array
+from skquant.calibration._base import BaseCalibrator, Constant, Curve
+
+
+class IdentityCalibrator(BaseCalibrator):
+    """Trusts the scores to be calibrated already."""
+
+    def _fit_curve(self, scale: Scale, scores: Array, labels: Labels, weights: Array) -> Curve:
+        scale.require_probabilities("Taking the scores as calibrated")
+        if scores.ndim == 2:
+            return normalize_rows
+        return np.asarray if labels.positive(scores) else partial(np.subtract, 1)
+
+
+def normalize_rows(rows: Array) -> Array:
+    return rows / (rows @ np.ones(rows.shape[1]))[:, None]
+
+
+class ModelCalibrator(BaseCalibrator):
+    """Fits a clone of a scikit-learn classifier, or of a regressor for two classes, to the scores.
+
+    Parameters
+    ----------
+    model : estimator
+    """
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    def _fit_curve(self, scale: Scale, scores: Array, labels: Labels, weights: Array) -> Curve:
+        if labels.codes.min() == labels.codes.max():
+            return Constant(float(labels.codes[0]))
+        options = {} if np.allclose(weights, 1) else {"sample_weight": weights}
+        model = clone(self.model).fit(scores.reshape(len(scores), -1), labels.codes, **options)
+        return partial(_model_curve, model, scores.min(axis=0), scores.max(axis=0))
+
+
+def _model_curve(model: Any, low: Array, high: Array, scores: Array) -> Array:
+    if not hasattr(model, "predict_proba"):
+        # Regressors such as IsotonicRegression give NaN beyond the labeled range.
+        return model.predict(scores.clip(low, high)[:, None]).clip(0, 1)
+    rows = model.predict_proba(scores.reshape(len(scores), -1))
+    return rows[:, 1] if scores.ndim == 1 else rows

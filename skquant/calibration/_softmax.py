@@ -1,0 +1,162 @@
+"""Curves that rescale all score columns at once: temperature, class biases, and their kin."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from skquant._scores.labels import Labels
+from skquant._scores.scale import Scale
+from skquant._solvers import minimize_newton
+from skquant._typing import Array
+from skquant._validation import check_between
+from skquant.calibration._base import BaseCalibrator, Constant, Curve
+from skquant.calibration._logistic import TINY_PENALTY
+
+_BIAS_SIZES = np.geomspace(0.02, 10, 24)
+
+
+class SoftmaxCurve:
+    """``softmax(sum_j a_j * term_j(scores) + b)``, with the class biases ``b`` shrunken.
+
+    ``bias_size`` is their prior standard deviation: 0 drops them, and None lets the evidence
+    choose.
+    """
+
+    def __init__(
+        self,
+        terms: Callable[[Array], list[Array]],
+        scores: Array,
+        codes: Array,
+        weights: Array,
+        term_penalty: Array,
+        bias_size: float | None,
+    ) -> None:
+        self.terms = terms
+        design = np.array(terms(scores))
+        n_terms, _, n_classes = design.shape
+        fit = partial(_fit_softmax, design, np.eye(n_classes)[codes], weights)
+        size = 1.0 if bias_size is None else max(bias_size, 1e-8)
+        penalty = np.append(term_penalty, np.full(n_classes, size**-2))
+        coefficients, _, hessian = fit(penalty, np.zeros(len(penalty)))
+        if bias_size is None:
+            size = prior_size(coefficients, hessian, n_terms, size, _BIAS_SIZES)
+            penalty[n_terms:] = size**-2
+            coefficients = fit(penalty, coefficients)[0]
+        self.slopes, self.biases = coefficients[:n_terms], coefficients[n_terms:]
+
+    def __call__(self, scores: Array) -> Array:
+        terms = self.terms(scores)
+        logits = self.biases.astype(terms[0].dtype)
+        for slope, term in zip(self.slopes.tolist(), terms, strict=True):
+            logits = logits + slope * term
+        rows = _softmax(logits)
+        return rows[:, 1] if scores.ndim == 1 else rows
+
+
+def _softmax(logits: Array) -> Array:
+    """In place. Row maxima are slow, so they are taken only when one shift cannot serve."""
+    top = logits.max()
+    is_narrow = top - logits.min() < -0.9 * np.log(np.finfo(logits.dtype).tiny)
+    logits -= top if is_narrow else logits.max(axis=1, keepdims=True)
+    rows = np.exp(logits, out=logits)
+    rows /= (rows @ np.ones(rows.shape[1], rows.dtype))[:, None]
+    return rows
+
+
+def _fit_softmax(
+    design: Array, hits: Array, weights: Array, penalty: Array, start: Array
+) -> tuple[Array, float, Array]:
+    n_terms = len(design)
+    flat = design.reshape(n_terms, -1)
+    weighted_hits = hits * weights[:, None]
+    observed = np.append(flat @ weighted_hits.ravel(), weighted_hits.sum(axis=0))
+    is_hit = hits > 0
+
+    def evaluate(coefficients: Array) -> tuple[float, Array, Array]:
+        chance = _softmax(
+            (coefficients[:n_terms] @ flat).reshape(hits.shape) + coefficients[n_terms:]
+        )
+        pull = penalty * coefficients
+        value = pull @ coefficients / 2 - weights @ np.log(chance[is_hit] + 1e-300)
+        tilted = design * chance
+        means = np.column_stack([(tilted @ np.ones(hits.shape[1])).T, chance])
+        second = np.diag(np.append(np.zeros(n_terms), weights @ chance))
+        tilted *= weights[:, None]
+        second[:n_terms, :n_terms] = tilted.reshape(n_terms, -1) @ flat.T
+        second[:n_terms, n_terms:] = tilted.sum(axis=1)
+        second[n_terms:, :n_terms] = second[:n_terms, n_terms:].T
+        hessian = second - (means.T * weights) @ means + np.diag(penalty)
+        return value, weights @ means - observed + pull, hessian
+
+    return minimize_newton(evaluate, start)
+
+
+def prior_size(
+    coefficients: Array, hessian: Array, n_fixed: int, size: float, sizes: Array
+) -> float:
+    """The prior standard deviation that the data supports for all but the first coefficients.
+
+    ``coefficients`` and ``hessian`` are from a fit whose prior had standard deviation ``size``.
+    The result is the geometric mean of ``sizes``, weighted by their evidence under a normal
+    approximation to the likelihood and by a wide log-normal prior around 1.
+    """
+    fixed, rest = slice(n_fixed), slice(n_fixed, None)
+    explained = hessian[rest, fixed] @ np.linalg.solve(hessian[fixed, fixed], hessian[fixed, rest])
+    precision, directions = np.linalg.eigh(hessian[rest, rest] - explained)
+    signal = precision * (coefficients[rest] @ directions)
+    variance = sizes[:, None] ** 2
+    spread = 1 + variance * np.maximum(precision - size**-2, 0)
+    evidence = (signal**2 * variance / spread - np.log(spread)).sum(axis=1) / 2
+    evidence -= (np.log(sizes) / 1.5) ** 2 / 2
+    chance = np.exp(evidence - evidence.max())
+    return float(np.exp(chance @ np.log(sizes) / chance.sum()))
+
+
+def _logit_term(scale: Scale, floor: float, scores: Array) -> list[Array]:
+    if scores.ndim == 2:
+        return [np.log(np.maximum(scores, floor)) if scale.is_probability else scale.logits(scores)]
+    logits = scale.logits(scores) if scale.is_probability else scores / scale.spread
+    limit = -np.log(floor) if scale.is_probability else np.inf
+    return [np.array([np.zeros(len(scores)), logits.clip(-limit, limit)]).T]
+
+
+class TemperatureCalibrator(BaseCalibrator):
+    """``softmax(log(scores) / T)`` with one temperature ``T`` (Guo et al., 2017).
+
+    Parameters
+    ----------
+    floor : float, default=1e-6
+        Smaller probabilities, such as a forest's zeros, are raised to this before the logarithm.
+    """
+
+    bias_size: float | None = 0.0
+
+    def __init__(self, floor: float = 1e-6) -> None:
+        self.floor = floor
+
+    def _fit_curve(self, scale: Scale, scores: Array, labels: Labels, weights: Array) -> Curve:
+        if labels.codes.min() == labels.codes.max():
+            return Constant(float(labels.codes[0]))
+        terms = partial(_logit_term, scale, check_between(self.floor, "floor", 0, 0.5))
+        if self.bias_size not in (0, None):
+            check_between(self.bias_size, "bias_size", 0)
+        penalty = np.array([TINY_PENALTY])
+        return SoftmaxCurve(terms, scores, labels.codes, weights, penalty, self.bias_size)
+
+
+class BiasedTemperatureCalibrator(TemperatureCalibrator):
+    """Temperature plus a bias for each class: BCTS (Alexandari, Kundaje and Shrikumar, 2020).
+
+    Parameters
+    ----------
+    floor : float, default=1e-6
+        Smaller probabilities are raised to this before the logarithm.
+    bias_size : float, optional
+        The biases' prior standard deviation. By default the labels choose it; a large value,
+        such as 1000, gives the unshrunken original.
+    """
+
+    def __init__(self, floor: float = 1e-6, bias_size: float | None = None) -> None:
+        self.floor = floor
+        self.bias_size = bias_size

@@ -1,0 +1,212 @@
+"""The default bootstrap: reweight the labels, rebuild the joint distribution, extrapolate.
+
+A replicate's joint distribution is the fitted curve plus the labels' residuals under random
+weights. That refits the calibration without a model, so the curve's bias is corrected and its
+uncertainty counted, whichever calibrator drew it, at the cost of one matrix product.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from zlib import crc32
+
+import numpy as np
+from joblib import Parallel, delayed
+from joblib.parallel import ThreadingBackend, get_active_backend
+from scipy.sparse import csr_array
+from scipy.special import xlogy
+
+from skquant._calibrated import Calibrated
+from skquant._typing import Array
+from skquant.intervals._bounds import Replicates, Request
+
+_MAX_UNITS = 2048  # more labels are pooled at random, which leaves the variance unbiased
+_QUICK_JOB = 200_000  # replicates x groups x classes squared that take less than starting workers
+
+
+def _exponential_table() -> Array:
+    """Centered means of 256 equally likely ranges of an exponential: one random byte a draw."""
+    beyond = np.linspace(1, 0, 257)
+    means = -256 * np.diff(beyond - xlogy(beyond, beyond))
+    return ((means - 1) / means.std()).astype(np.float32)
+
+
+_WEIGHT_NOISE = _exponential_table()
+
+
+class Terms(NamedTuple):
+    """How each label enters one target's estimate."""
+
+    features: Array  # (n_labels, n_features); the first feature is 1
+    weights: Array  # (n_labels,): the share that each label stands for
+    totals: Array  # (n_features, n_classes): the features' means by class, corrected by the labels
+    residual_scale: Any = 1.0  # below 1 where the labels are a large part of a finite base
+    score_scale: Any = 0.0  # how much the base's own scores vary, relative to the labeled ones
+
+
+class Extrapolation(ABC):
+    """The part of a replicate that depends on the assumption."""
+
+    prevalence: Array  # (n_groups, n_classes)
+    sizes: Array  # (n_groups,): effective numbers of items
+
+    @abstractmethod
+    def terms(self, group: int) -> tuple[Terms, Any]:
+        """The labels' part in this group's estimate, and what :meth:`shares` needs besides."""
+
+    @abstractmethod
+    def shares(
+        self, group: int, state: Any, totals: Array, scopes: Sequence[str], rng: np.random.Generator
+    ) -> list[Array]:
+        """Shares (n, n_classes) from replicates of ``Terms.totals``.
+
+        The first array is without the target's own noise; one follows for each scope.
+        """
+
+
+@dataclass(frozen=True)
+class LabelNoise:
+    """The labeled sample, arranged into independent units."""
+
+    fitted: Array
+    residuals: Array
+    pooling: csr_array | None  # (n_units, n_labels)
+    strata: csr_array | None  # (n_strata, n_labels), where stratum sizes are fixed by design
+    degrees_of_freedom: int
+    cluster_effect: float  # zero if the technique takes no uncertainty from the labels
+
+    @classmethod
+    def of(cls, calibrated: Calibrated, uses_labels: bool, entropy: int) -> "LabelNoise":
+        design, n_labels = calibrated.design, calibrated.n_labels
+        units = np.arange(n_labels) if design.clusters is None else design.clusters
+        n_units = int(units.max()) + 1
+        pooled = np.random.default_rng([entropy, 0]).permutation(n_units) % _MAX_UNITS
+        is_plain = design.clusters is None and n_units <= _MAX_UNITS
+        has_strata = design.strata is not None and calibrated.base is None
+        return cls(
+            calibrated.fitted,
+            (calibrated.hits - calibrated.fitted) * uses_labels,
+            None if is_plain else _membership(pooled[units]),
+            _membership(design.strata) if has_strata else None,
+            max(n_units - 1, 1),
+            calibrated.cluster_effect * uses_labels,
+        )
+
+    def contributions(self, terms: Terms) -> Array:
+        """Each unit's effect on the totals, as (n_units, n_features * n_classes)."""
+        by_class = self.residuals * (terms.weights * terms.residual_scale)[:, None]
+        by_class += self.fitted * (terms.weights * terms.score_scale)[:, None]
+        effects = np.einsum(
+            "nf,nk->nfk", terms.features.astype(np.float32), by_class.astype(np.float32)
+        ).reshape(len(by_class), -1)
+        if self.strata is not None:
+            sizes = np.diff(self.strata.indptr)[:, None]
+            # A stratum of one has no variance of its own to show, so it keeps its whole effect.
+            effects -= self.strata.T @ (self.strata @ effects * (sizes > 1) / sizes)
+            effects *= self.strata.T @ np.sqrt(sizes / np.maximum(sizes - 1, 1))
+        return effects if self.pooling is None else self.pooling @ effects
+
+    def add_unseen(self, totals: Array, terms: Terms, places: Array, amounts: Array) -> None:
+        """Relabel about half an item as each class, where that would matter most.
+
+        Resampling cannot show a kind of error that the sample happens to lack. For a plain
+        proportion this gives the mid-p interval, which holds at zero or few positives.
+        """
+        weights = terms.weights * terms.residual_scale * self.cluster_effect
+        if not weights.any():
+            return
+        for k, (place, amount) in enumerate(zip(places, amounts, strict=True)):
+            effect = ((weights * (1 - self.fitted[:, k])) ** 2).cumsum()
+            rows = np.flatnonzero(amount)
+            items = effect.searchsorted(place[rows] * effect[-1])
+            moved = np.eye(len(places))[k] - self.fitted[items]
+            moved *= (amount[rows] * weights[items])[:, None]
+            totals[rows] += terms.features[items][:, :, None] * moved[:, None]
+
+
+def _membership(codes: Any) -> csr_array:
+    return csr_array((np.ones(len(codes), np.float32), (codes, np.arange(len(codes)))))
+
+
+def bootstrap(
+    noise: LabelNoise, target: Extrapolation, request: Request, entropy: int, n_jobs: int | None
+) -> Replicates:
+    """Replicates of every group's shares. They depend on ``entropy`` but not on ``n_jobs``."""
+    n_groups, n_classes = target.prevalence.shape
+    batch_size = 1000 if n_classes <= 8 else 125
+    chunk_size = max(1, 256 // n_classes**2)
+    batches = [
+        (b, min(batch_size, request.n_resamples - b))
+        for b in range(0, request.n_resamples, batch_size)
+    ]
+    seeds = _group_seeds(target)
+    chunks = [range(g, min(g + chunk_size, n_groups)) for g in range(0, n_groups, chunk_size)]
+    jobs = [(chunk, batch) for chunk in chunks for batch in batches]
+    calls = [
+        delayed(_replicate)(
+            noise, target, request.scopes, entropy, *batch, {g: seeds[g] for g in chunk}
+        )
+        for chunk, batch in jobs
+    ]
+    is_quick = request.n_resamples * n_groups * n_classes**2 < _QUICK_JOB
+    # Many groups keep the interpreter busy, while large batches run inside NumPy.
+    results = run_calls(calls, n_jobs, is_quick, "processes" if len(chunks) > 8 else "threads")
+    shares = np.empty((1 + len(request.scopes), n_groups, n_classes, request.n_resamples), "f4")
+    for (chunk, (first, size)), result in zip(jobs, results, strict=True):
+        shares[:, chunk.start : chunk.stop, :, first : first + size] = result
+    variances = np.array([each.var(axis=2).sum(axis=1) for each in shares], dtype=float)
+    label_share = np.minimum(variances[0] / np.maximum(variances[1:].max(axis=0), 1e-300), 1)
+    return Replicates(dict(zip(request.scopes, shares[1:], strict=True)), label_share)
+
+
+def run_calls(calls: list[Any], n_jobs: int | None, is_quick: bool, prefer: str) -> list[Any]:
+    """Run joblib's delayed calls; here if they are quick, unless the user chose a backend."""
+    if is_quick and isinstance(get_active_backend(prefer="threads")[0], ThreadingBackend):
+        n_jobs = 1
+    return list(Parallel(n_jobs=n_jobs, prefer=prefer)(calls))
+
+
+def _group_seeds(target: Extrapolation) -> list[tuple[int, int]]:
+    """Seeds from each group's own data, so that its interval is the same in a call of its own."""
+    seen: dict[int, int] = {}
+    seeds = []
+    for row in np.column_stack([target.prevalence, target.sizes]).round(5) + 0.0:
+        mark = crc32(row.tobytes())
+        seen[mark] = seen.get(mark, 0) + 1
+        seeds.append((mark, seen[mark]))
+    return seeds
+
+
+def _replicate(
+    noise: LabelNoise,
+    target: Extrapolation,
+    scopes: Sequence[str],
+    entropy: int,
+    first: int,
+    size: int,
+    group_seeds: dict[int, tuple[int, int]],
+) -> Array:
+    """One batch of replicates for some groups, all under the same reweighting of the labels."""
+    prepared = [target.terms(group) for group in group_seeds]
+    effects = np.hstack([noise.contributions(terms) for terms, _ in prepared])
+    rng = np.random.default_rng([entropy, 1, first])
+    random_bytes = rng.bit_generator.random_raw(size * len(effects) // 8 + 1).view(np.uint8)
+    random_bytes = random_bytes[: size * len(effects)].reshape(size, -1)
+    step = max(32, effects.shape[1] // 8)  # few enough weights at a time to stay in the cache
+    changes = np.vstack(
+        [_WEIGHT_NOISE.take(random_bytes[b : b + step]) @ effects for b in range(0, size, step)]
+    )
+    # Student's allowance for estimating the variance from few units.
+    freedom = noise.degrees_of_freedom
+    changes = changes * np.sqrt(freedom / rng.chisquare(freedom, size))[:, None]
+    shape = (noise.fitted.shape[1], size)
+    places, amounts = rng.random(shape), rng.exponential(size=shape) * (rng.random(shape) < 0.5)
+    results = []
+    each = zip(group_seeds.items(), prepared, np.hsplit(changes, len(prepared)), strict=True)
+    for (group, seed), (terms, state), change in each:
+        totals = terms.totals + change.reshape(size, *terms.totals.shape)
+        noise.add_unseen(totals, terms, places, amounts)
+        own_rng = np.random.default_rng([entropy, 2, first, *seed])
+        results.append(target.shares(group, state, totals, scopes, own_rng))
+    return np.array(results, dtype=np.float32).clip(0, 1).transpose(1, 0, 3, 2)

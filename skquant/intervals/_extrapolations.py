@@ -1,0 +1,179 @@
+"""How a replicate of the joint distribution, and a target's own noise, give shares."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skquant._calibrated import Calibrated
+from skquant._design import ScoreStrata
+from skquant._typing import Array
+from skquant.intervals._bootstrap import Extrapolation, LabelNoise, Terms
+from skquant.joint import normalize
+
+Generator = np.random.Generator
+
+
+def score_scale(calibrated: Calibrated) -> Any:
+    """Scales the labeled scores' variation to that of the base's."""
+    if calibrated.base is None:
+        return 1.0
+    return 1 / np.sqrt(calibrated.base.effective_size * np.maximum(calibrated.weights, 1e-300))
+
+
+class BaseShare(Extrapolation):
+    """The base's share, for one scope."""
+
+    def __init__(
+        self, calibrated: Calibrated, prevalence: Array, noise: LabelNoise, scope: str
+    ) -> None:
+        self.prevalence, self.sizes = prevalence[None], np.ones(1)
+        weights, base = calibrated.weights, calibrated.base
+        scales: tuple[Any, Any] = (1.0, score_scale(calibrated))
+        if scope == "batch" and base is not None:
+            # Labeled items are known exactly; the others' labels vary around the curve.
+            inclusion = calibrated.inclusion
+            unseen = (
+                max(1 / base.effective_size - weights**2 @ inclusion, 0)
+                if inclusion.min() < 1 or np.ptp(weights) == 0
+                else 0
+            )
+            variance = 1 - inclusion + unseen / np.maximum(weights, 1e-300)
+            scales = (np.sqrt(np.where(variance < 1e-9, 0, variance)), 0.0)
+        corrected = calibrated.joint.prevalence if noise.cluster_effect else prevalence
+        corrected = corrected + weights @ noise.residuals
+        if not np.any(scales[0]):
+            corrected = prevalence
+        self._terms = Terms(np.ones((len(weights), 1)), weights, corrected[None], *scales)
+
+    def terms(self, group: int) -> tuple[Terms, Any]:
+        return self._terms, None
+
+    def shares(
+        self, group: int, state: Any, totals: Array, scopes: Sequence[str], rng: Generator
+    ) -> list[Array]:
+        return [normalize(totals[:, 0])] * (1 + len(scopes))
+
+
+@dataclass
+class StableCurve(Extrapolation):
+    """A target whose share is the mean of the curve over its scores."""
+
+    prevalence: Array
+    sizes: Array
+    mean_squares: Array  # (n_groups, n_classes): the mean of the squared curve
+    noise: LabelNoise
+    given_weights: Array
+    strata: ScoreStrata
+    strata_totals: Array | None  # None if the labels play no part
+
+    def terms(self, group: int) -> tuple[Terms, Any]:
+        weights = self.given_weights
+        if self.strata_totals is not None:
+            weights = self.strata.weights(weights, self.strata_totals[group], self.sizes[group])
+        corrected = self.prevalence[group] + weights @ self.noise.residuals
+        return Terms(np.ones((len(weights), 1)), weights, corrected[None]), None
+
+    def shares(
+        self, group: int, state: Any, totals: Array, scopes: Sequence[str], rng: Generator
+    ) -> list[Array]:
+        mean, square, size = self.prevalence[group], self.mean_squares[group], self.sizes[group]
+        centers = totals[:, 0].clip(0, 1)
+        results = [centers]
+        for scope in scopes:
+            if scope == "batch":
+                # Each item's class is a coin flip, also where only this replicate allows one.
+                surprise = np.minimum(np.abs(centers - mean), centers * (1 - centers))
+                results.append(_beta(centers, np.maximum(mean - square, surprise) / size, rng))
+            else:
+                typical = self.noise.fitted.T @ normalize(self.noise.fitted + 1e-12, axis=0)
+                shares = _beta(centers, np.maximum(square - mean**2, 0) / size, rng)
+                results.append(_add_unseen_items(shares, typical.T, size, rng))
+        return results
+
+
+def _beta(mean: Array, variance: Array, rng: Generator) -> Array:
+    """Shares (n, n_classes) with these means and variances."""
+    if mean.shape[1] == 2:
+        second = _beta(mean[:, 1:], variance[..., 1:], rng)
+        return np.hstack([1 - second, second])
+    strength = (mean * (1 - mean) / np.maximum(variance, 1e-20) - 1).clip(1, 1e12)
+    return rng.beta(mean * strength + 1e-9, (1 - mean) * strength + 1e-9)
+
+
+def _add_unseen_items(shares: Array, typical: Array, size: float, rng: Generator) -> Array:
+    """Allow for half an item more of each class, whose curve values are ``typical[class]``."""
+    amounts = rng.exponential(size=shares.shape) * (rng.random(shares.shape) < 0.5)
+    if shares.shape[1] == 2:
+        return (size * shares + amounts @ typical) / (size + amounts.sum(axis=1, keepdims=True))
+    # Each class meets just one rival, or many classes' additions would swamp a small target.
+    rival = np.roll(amounts, 1, axis=1)
+    return (size * shares + amounts * typical.diagonal()) / (size + amounts + rival)
+
+
+@dataclass
+class StableDensities(Extrapolation):
+    """A target whose mean features are a mixture of the classes' mean features.
+
+    Near its estimate, a technique matches the means of ``n_classes - 1`` contrasts. Replicates
+    solve those equations exactly, so a weak classifier gives the wide interval it deserves.
+    """
+
+    prevalence: Array
+    sizes: Array
+    # For a group: the contrasts at the labeled scores and at the joint distribution's scores,
+    # their means in the target, and their corrected totals by class.
+    linearize: Callable[[int], tuple[Array, Array, Array, Array]]
+    weights: Array
+    score_scale: Any
+    class_densities: Array
+
+    def terms(self, group: int) -> tuple[Terms, Any]:
+        labeled, support, observed, totals = self.linearize(group)
+        center = _unmix(normalize_by_first(totals)[None], np.append(1, observed)[None])[0]
+        # Replicates spread around the nearest possible shares, so an interval never collapses.
+        center = center.clip(0, 1)
+        means = support.T @ self.class_densities
+        # One more item of each class keeps an absent class's own spread in the picture.
+        counts = normalize(center) + 0.5 / self.sizes[group]
+        within = (support.T * (self.class_densities @ counts)) @ support - (
+            means * counts
+        ) @ means.T
+        variances, directions = np.linalg.eigh(within / self.sizes[group])
+        root = directions * np.sqrt(np.maximum(variances, 0))
+        features = np.column_stack([np.ones(len(labeled)), labeled])
+        terms = Terms(features, self.weights, totals, 1.0, self.score_scale)
+        return terms, (center, normalize_by_first(totals), root)
+
+    def shares(
+        self, group: int, state: Any, totals: Array, scopes: Sequence[str], rng: Generator
+    ) -> list[Array]:
+        (center, means, root), size = state, self.sizes[group]
+        centers = np.tile(center, (len(totals), 1))
+        within = np.zeros_like(centers)
+        within[:, 1:] = rng.standard_normal((len(totals), len(root))) @ root.T
+        observed = [centers @ means.T]
+        for scope in scopes:
+            shares = centers
+            if scope == "population":
+                shares = _beta(centers, center * (1 - center) / (size + 1), rng)
+                shares = _add_unseen_items(shares, np.eye(len(center)), size, rng)
+            observed.append(shares @ means.T + within)
+        return list(np.moveaxis(_solve(normalize_by_first(totals), np.stack(observed, -1)), -1, 0))
+
+
+def normalize_by_first(totals: Array) -> Array:
+    """Class means from totals whose first feature is 1."""
+    return totals / np.maximum(totals[..., :1, :], 1e-12)
+
+
+def _unmix(means: Array, observed: Array) -> Array:
+    return _solve(means, observed[..., None])[..., 0]
+
+
+def _solve(means: Array, observed: Array) -> Array:
+    """Batched linear solve. The jitter turns a singular system into an extreme solution."""
+    means = means + 1e-11 * np.eye(means.shape[-1])
+    means[..., 0, :] = 1
+    return np.linalg.solve(means, observed)

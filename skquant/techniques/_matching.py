@@ -1,0 +1,158 @@
+"""The base of techniques that assume stable class densities."""
+
+import warnings
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skquant._calibrated import Calibrated
+from skquant._scores.features import Features
+from skquant._scores.stream import Stream
+from skquant._typing import Array
+from skquant.base import BaseQuantifier, Target, summarize
+from skquant.exceptions import NotIdentifiableError, PrevalenceWarning
+from skquant.intervals._bootstrap import Extrapolation, LabelNoise
+from skquant.intervals._extrapolations import StableDensities, score_scale
+
+_NO_SIGNAL = (
+    "the scores do not tell the classes apart in the labeled sample, so every mixture of the "
+    "classes looks the same. Use a better classifier or more labels, or CalibratedCount if the "
+    "calibration curve is stable."
+)
+
+
+class DensityQuantifier(BaseQuantifier):
+    """A technique that finds the mixture of the class densities which best matches the target.
+
+    A subclass gives ``_features``, the statistics of the scores that it matches, and
+    ``_solve``. It may give ``_weigh`` if it does not use the features efficiently.
+    """
+
+    assumption = "stable class densities"
+
+    @abstractmethod
+    def _features(self, calibrated: Calibrated) -> Features | None: ...
+
+    @abstractmethod
+    def _solve(self, means: Array, observed: Array) -> Array:
+        """Shares (n_groups, n_classes) from the classes' and the targets' mean features.
+
+        ``means`` is (channels, features, n_classes); ``observed`` is (n_groups, channels,
+        features).
+        """
+
+    def _weigh(self, means: Array, shares: Array) -> Array:
+        """The weight of each feature in each class's estimating equation, near ``shares``."""
+        return means / np.maximum(means @ shares, 1e-12)[..., None]
+
+    def _learn(self, calibrated: Calibrated, features: Any) -> None:
+        refuse_absent_class(calibrated)
+        self._matched, self._means = features, calibrated.class_means(features)
+        self._signal = Signal.of(calibrated, self._means.reshape(-1, calibrated.n_classes))
+
+    def _estimate(self, stream: Stream, for_interval: bool) -> Target:
+        self._signal.check(warn=not for_interval)
+        keys, sizes, (totals,) = summarize(stream, self._matched.total)
+        observed = (totals / sizes[:, 1:2]).reshape(-1, *self._matched.shape).clip(0)
+        return Target(keys, sizes, self._solve(self._means, observed), observed)
+
+    def _extrapolation(self, target: Target, noise: LabelNoise) -> Extrapolation:
+        calibrated, features = self._calibrated, self._matched
+        smooth = calibrated.curve_totals(features)
+        linearize = _MatchedContrasts(
+            self._without_source()._weigh,
+            # The curve's means are smooth, so the weights do not chase the labels' noise.
+            smooth / np.maximum(smooth.sum(axis=1, keepdims=True), 1e-300),
+            interior_shares(target),
+            features.matrix(calibrated.scores),
+            features.matrix(calibrated.joint.scores),
+            target.summary.reshape(len(target.sizes), -1),
+            calibrated.labeled_totals(features),
+        )
+        return stable_densities(calibrated, target, linearize, score_scale(calibrated))
+
+
+def stable_densities(calibrated: Calibrated, target: Target, linearize: Any, scale: Any) -> Any:
+    sizes, densities = target.effective_sizes, calibrated.joint.class_densities
+    return StableDensities(
+        target.prevalence, sizes, linearize, calibrated.weights, scale, densities
+    )
+
+
+def interior_shares(target: Target) -> Array:
+    """The estimates, with at least half an item of each class."""
+    shares = np.maximum(target.prevalence, 0.5 / (target.effective_sizes[:, None] + 1))
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+@dataclass
+class _MatchedContrasts:
+    weigh: Any
+    means: Array
+    shares: Array
+    labeled: Any
+    support: Any
+    observed: Array
+    totals: Array
+
+    def __call__(self, group: int) -> tuple[Array, Array, Array, Array]:
+        n_classes = self.totals.shape[-1]
+        weights = self.weigh(self.means, self.shares[group]).reshape(-1, n_classes)
+        weights = weights[:, 1:] - weights[:, :1]
+        weights = weights / np.maximum(np.abs(weights).max(axis=0), 1e-300)
+        by_class = weights.T @ self.totals.reshape(-1, n_classes)
+        totals = np.vstack([self.totals[0].sum(axis=0), by_class])
+        return (
+            self.labeled @ weights,
+            self.support @ weights,
+            self.observed[group] @ weights,
+            totals,
+        )
+
+
+def refuse_absent_class(calibrated: Calibrated) -> None:
+    weights = np.bincount(calibrated.labels.codes, calibrated.given_weights, calibrated.n_classes)
+    if not weights.all():
+        absent = calibrated.labels.classes[weights == 0].tolist()
+        raise NotIdentifiableError(
+            f"labels has no item of class {absent[0]!r} (only one class, or one class with zero "
+            "weight), so its score density is unknown and the share cannot be estimated. Label "
+            "more items, or use CalibratedCount, which gives an estimate with a bound."
+        )
+
+
+@dataclass(frozen=True)
+class Signal:
+    """Whether the scores say anything about the classes."""
+
+    is_absent: bool
+    is_doubtful: bool
+
+    @classmethod
+    def of(cls, calibrated: Calibrated, densities: Array) -> "Signal":
+        contrasts = densities[:, 1:] - densities[:, :1]
+        gram = contrasts.T @ contrasts
+        least = gram[0, 0] if len(gram) == 1 else np.linalg.eigvalsh(gram)[0]
+        is_absent = least < 1e-12 * np.vdot(densities, densities) / calibrated.n_classes
+        # The curve is slower to get, but sees a relation that is not a straight line.
+        is_doubtful = _evidence(calibrated, calibrated.scale.unit(calibrated.scores)) < 2.5
+        return cls(is_absent, is_doubtful and _evidence(calibrated, calibrated.fitted) < 3)
+
+    def check(self, warn: bool) -> None:
+        if self.is_absent:
+            raise NotIdentifiableError(f"The share cannot be estimated: {_NO_SIGNAL}")
+        if warn and self.is_doubtful:
+            message = f"The share cannot be estimated with any confidence: {_NO_SIGNAL}"
+            warnings.warn(message, PrevalenceWarning, stacklevel=4)
+
+
+def _evidence(calibrated: Calibrated, columns: Array) -> float:
+    """The weakest class's correlation with its own column, in standard errors."""
+    hits = calibrated.hits[:, 1:] if columns.ndim == 1 else calibrated.hits
+    columns = columns.reshape(hits.shape)
+    ones, n = np.ones(len(hits)), len(hits)
+    centered, share = columns - ones @ columns / n, ones @ hits / n
+    spread = np.sqrt(ones @ centered**2 * share * (1 - share))
+    return float((np.abs(ones @ (centered * hits)) / np.maximum(spread, 1e-9)).min())
