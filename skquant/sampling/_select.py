@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from skquant._scores.labels import find_codes
 from skquant._typing import Array, Seed
 from skquant._validation import (
     as_scores,
@@ -24,7 +25,6 @@ from skquant.sampling._strata import (
     band_scores,
     count_predicted_classes,
     cross,
-    number_codes,
 )
 
 
@@ -105,7 +105,7 @@ def check_base(
         raise ValueError("base_scores is empty. Pass at least one item.")
     check_finite(scores, "base_scores")
     if groups is not None:
-        groups = number_codes(check_column(groups, len(scores), "groups"))[1].astype(np.intp)
+        groups = find_codes(check_column(groups, len(scores), "groups"))[1]
     if exposure is not None:
         exposure = check_weights(exposure, len(scores), "exposure")
         if not exposure.any():

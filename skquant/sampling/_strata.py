@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from skquant._scores.labels import find_codes
+from skquant._scores.scale import Scale
 from skquant._typing import Array
 
 MAX_STRATA = 250
@@ -45,8 +47,9 @@ def band_scores(scores: Array, n_bands: int, *, adaptive: bool) -> ScoreBands:
     low, high = (0.0, 1.0) if is_probability else (float(key.min()), float(key.max()))
     n_by_rank = n_bands - n_bands // 2 if adaptive else 0
     steps = np.arange(1, n_bands - n_by_rank) / max(n_bands - n_by_rank, 1)
-    # In the scores' own precision, so that a float32 0.7 lies in the band from 0.7.
-    edges = (low * (1 - steps) + high * steps).astype(key.dtype)
+    # The nudge keeps a float32 0.7 in the band that starts at 0.7.
+    steps -= 1e-7
+    edges = low * (1 - steps) + high * steps
     if adaptive and n_bands > 1:
         edges = np.union1d(edges, _quantile_edges(key, n_by_rank))
 
@@ -74,17 +77,13 @@ def affordable_bands(scores: Array, n: int) -> int:
 
 def _ordering_key(scores: Array) -> tuple[Array, Array | None, bool]:
     """Return the ``key``, ``predicted`` and ``is_probability`` of ``ScoreBands``."""
-    scores = scores if scores.dtype.kind == "f" else scores.astype(float)
-    is_probability = bool(scores.min() >= 0 and scores.max() <= 1)
-    if scores.ndim == 1:
-        return scores, None, is_probability
-    total = np.einsum("ij->i", scores)
-    is_probability = is_probability and bool(np.abs(total - 1).max() < 0.05)
-    if scores.shape[1] == 2:
-        return scores[:, 1] if is_probability else scores[:, 1] - scores[:, 0], None, is_probability
+    scale = Scale.learn(scores)
+    if count_predicted_classes(scores) == 1:
+        return scale.read(scores, "base_scores"), None, scale.is_probability
     predicted = scores.argmax(axis=1)
-    top = scores[np.arange(len(scores)), predicted]
-    return top if is_probability else top - total / scores.shape[1], predicted, is_probability
+    top = scores[np.arange(len(scores)), predicted].astype(float)
+    key = top if scale.is_probability else top - scores.mean(axis=1)
+    return key, predicted, scale.is_probability
 
 
 def _quantile_edges(key: Array, n_edges: int) -> Array:
@@ -122,8 +121,5 @@ def _exposure_band(exposure: Array) -> Array:
 
 def number_codes(code: Array) -> tuple[Array, Array, Array]:
     """Return the distinct codes, each item's position among them, and their counts."""
-    if code.dtype.kind not in "iu" or code.min() < 0 or code.max() > max(len(code), _BLOCK):
-        return np.unique(code, return_inverse=True, return_counts=True)
-    counts = np.bincount(code.astype(np.intp, copy=False))
-    position = (np.cumsum(counts > 0) - 1).astype(np.int32)
-    return np.flatnonzero(counts), position[code], counts[counts > 0]
+    distinct, position = find_codes(code)
+    return distinct, position, np.bincount(position)
