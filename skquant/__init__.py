@@ -10,6 +10,7 @@ from skquant.base import BaseQuantifier
 from skquant.exceptions import NotIdentifiableError, PrevalenceWarning
 from skquant.intervals import GroupEstimates, PrevalenceInterval
 from skquant.joint import JointDistribution
+from skquant.learned_shift import LearnedShift
 from skquant.sampling import CalibrationSample, select_calibration_sample
 from skquant.source import ScoreSource
 from skquant.techniques import (
@@ -33,6 +34,7 @@ __all__ = [
     "ClassifyAndCount",
     "GroupEstimates",
     "JointDistribution",
+    "LearnedShift",
     "MaximumLikelihood",
     "MedianSweep",
     "MixtureModel",

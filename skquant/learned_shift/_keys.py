@@ -1,0 +1,131 @@
+"""Group keys: matching them between data sets, and finding their time order."""
+
+import datetime
+import re
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from skquant._typing import Array
+
+_ISO_DATE = re.compile(r"\d{4}-(0[1-9]|1[0-2])(-\d\d([T ]\d\d(:\d\d){0,2})?)?")
+_PART_OF_YEAR = re.compile(r"(\d{4})-?([WQ])(\d\d?)")
+_DAYS = {"year": 365.25, "W": 7.0, "Q": 365.25 / 4}
+
+
+def _in_days(value: Any) -> float | None:
+    """A date, or text that plainly names a period, as days since 1970."""
+    if isinstance(value, str):
+        if match := _PART_OF_YEAR.fullmatch(value):
+            year, unit, number = match.groups()
+            return (int(year) - 1970) * _DAYS["year"] + (int(number) - 1) * _DAYS[unit]
+        if not _ISO_DATE.fullmatch(value):
+            return None
+    value = getattr(value, "start_time", value)  # a pandas period
+    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
+        return value.timestamp() / 86_400
+    if not isinstance(value, str | datetime.date | np.datetime64):
+        return None
+    try:
+        return float(np.datetime64(value, "us").astype(np.int64)) / 86_400e6
+    except ValueError:  # text such as 2024-02-31
+        return None
+
+
+def _canonical(value: Any) -> tuple[str, Any]:
+    """The kind of a key and a value that is equal for equal keys, whatever a date's type."""
+    if isinstance(value, Real):
+        return "numbers", value
+    days = None if isinstance(value, str) else _in_days(value)
+    return ("text", value) if days is None else ("dates", days)
+
+
+def _columns(keys: list[Any]) -> list[Any]:
+    return list(zip(*keys, strict=True)) if isinstance(keys[0], tuple) else [keys]
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where some groups stand among the base's."""
+
+    group: Array  # (groups,): the position of the same key, or -1
+    levels: Array  # (keys, groups): each key's position among its known values, or -1
+    times: Array  # (groups,): NaN where unknown
+
+    def take(self, groups: Array) -> "Places":
+        return Places(self.group[groups], self.levels[:, groups], self.times[groups])
+
+
+@dataclass(frozen=True)
+class KeyIndex:
+    """The base's keys."""
+
+    names: list[str]
+    kinds: list[str]
+    levels: list[dict[Any, int]]
+    groups: dict[tuple[Any, ...], int]
+    time_key: int | None
+
+    @classmethod
+    def of(cls, keys: list[Any] | None, names: list[str], time: Any) -> Self:
+        if keys is None:
+            return cls([], [], [], {}, None)
+        columns = _columns(keys)
+        values = [[_canonical(value)[1] for value in column] for column in columns]
+        return cls(
+            names,
+            [_canonical(column[0])[0] for column in columns],
+            [{value: k for k, value in enumerate(dict.fromkeys(each))} for each in values],
+            {key: g for g, key in enumerate(zip(*values, strict=True))},
+            _find_time_key(columns, names, time),
+        )
+
+    def locate(self, keys: list[Any] | None, name: str) -> Places:
+        n_groups = 1 if keys is None else len(keys)
+        unknown, times = np.full((len(self.kinds) + 1, n_groups), -1), np.full(n_groups, np.nan)
+        if keys is None or not self.kinds:
+            return Places(unknown[0], unknown[1:], times)
+        columns = _columns(keys)
+        kinds = [_canonical(column[0])[0] for column in columns]
+        if kinds != self.kinds:
+            raise ValueError(
+                f"{name} has keys of {' and '.join(kinds)}, but the groups in fit were "
+                f"{' and '.join(self.kinds)}, so none could match. Pass the same key columns, "
+                "in the same order and of the same types."
+            )
+        values = [[_canonical(value)[1] for value in column] for column in columns]
+        pairs = zip(self.levels, values, strict=True)
+        if self.time_key is not None:
+            times = np.array([self._time(value) for value in columns[self.time_key]], dtype=float)
+        return Places(
+            np.array([self.groups.get(key, -1) for key in zip(*values, strict=True)]),
+            np.array([[known.get(value, -1) for value in column] for known, column in pairs]),
+            times,
+        )
+
+    @staticmethod
+    def _time(value: Any) -> float | None:
+        return float(value) if isinstance(value, Real) else _in_days(value)
+
+
+def _find_time_key(columns: list[Any], names: list[str], time: Any) -> int | None:
+    if time is None:
+        return None
+    is_dated = [all(_in_days(value) is not None for value in set(each)) for each in columns]
+    if time == "auto":
+        # Of a month and a day, the finer key holds the order of both.
+        counts = [len(set(each)) * dated for each, dated in zip(columns, is_dated, strict=True)]
+        return int(np.argmax(counts)) if any(is_dated) else None
+    position = names.index(time) if time in names else time
+    if isinstance(position, bool) or position not in range(len(columns)):
+        raise ValueError(
+            f"time must be 'auto', None, or the name or position of a key in {names}, got {time!r}."
+        )
+    if not (is_dated[position] or isinstance(columns[position][0], Real)):
+        raise ValueError(
+            f"time={time!r} has values such as {columns[position][0]!r}, whose order is unknown. "
+            "Use dates, numbers, or text such as '2024-05', '2024-W07' or '2024Q1'."
+        )
+    return int(position)
