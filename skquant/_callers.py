@@ -7,88 +7,147 @@ is calling it.
 
 import inspect
 from collections.abc import Iterator
+from numbers import Real
 from types import FrameType
 from typing import Any
 
 import numpy as np
+from joblib import effective_n_jobs
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from skquant._scores.stream import Reader, ScoreCounts, is_dask
-from skquant._typing import Array
+from skquant._scores.stream import ScoreCounts, is_dask
+from skquant.source._items import count_items
 
-
-def _callers() -> Iterator[tuple[str, FrameType]]:
-    frame = inspect.currentframe()
-    while frame is not None:
-        yield frame.f_globals.get("__name__", ""), frame
-        frame = frame.f_back
+_ROUTE_IT = (
+    "Call sklearn.set_config(enable_metadata_routing=True), build every pipeline with "
+    'transform_input=["base_scores"], and pass the raw base.'
+)
 
 
 def refuse_sliced_base(items: Any, base: Any, n_labels: int) -> None:
     """Refuse a base that cross-validation has cut down along with the sample."""
-    if isinstance(base, ScoreCounts | Iterator) or is_dask(base):
+    if is_dask(base) or not (issparse(base) or hasattr(base, "__len__")):
         return
-    n_base = base.shape[0] if hasattr(base, "shape") else len(base)
-    if n_base != n_labels or _are_equal(items, base):
-        return
-    if any(module.startswith("sklearn.model_selection") for module, _ in _callers()):
+    modules = (frame.f_globals.get("__name__", "") for frame in _callers())
+    if (
+        count_items(base) == n_labels
+        and any(module.startswith("sklearn.model_selection") for module in modules)
+        and not _are_equal(base, items)
+    ):
         raise ValueError(
             "base_scores is exactly as long as the labeled sample, so cross-validation slices it "
-            "into folds too. Leave one item out of the base, so that the lengths differ."
+            "into folds too. Leave one item out of the base, so that the lengths differ; or, if "
+            "the sample is the whole base, leave base_scores out."
         )
 
 
-def through_pipeline(estimator: Any, reader: Reader, items: Any, base: Any) -> Any:
-    """The base as the steps before ``estimator`` would give it."""
-    steps = _skipped_steps(estimator)
-    if not steps:
+def through_pipeline(estimator: Any, reader: Any, items: Any, base: Any) -> Any:
+    """``base`` in the form of the labeled ``items``, after any steps before ``estimator``."""
+    steps, raw, is_parallel = _skipped_steps(estimator)
+    if not steps or not _is_raw(base, raw, items):
         return base
-    if not (isinstance(base, ScoreCounts | Iterator) or is_dask(base)):
-        # The base may be raw or transformed already; the right form holds the labeled items.
-        labeled = reader.scores(items, "scores")
-        for needed in (steps, []):
-            try:
-                candidate = base
-                for step in needed:
-                    candidate = step.transform(candidate)
-                is_unchanged = bool(needed) and _are_equal(candidate, base)
-                if is_unchanged or _holds(reader.scores(candidate, "base_scores"), labeled):
-                    return candidate
-            except (ValueError, TypeError, AttributeError):
-                continue
+    if is_parallel and not _are_equal(raw, items):
+        raise ValueError(
+            "The search's workers got base_scores without the earlier steps of the Pipeline "
+            f"around it. Put the pipeline inside the search, or do this: {_ROUTE_IT}"
+        )
+    return transform(steps, base)
+
+
+def earlier_steps(pipeline: Pipeline) -> list[Any]:
+    return [step for _, step in pipeline.steps[:-1] if hasattr(step, "transform")]
+
+
+def transform(steps: list[Any], items: Any) -> Any:
+    """Pass items, counted items or chunks through fitted ``steps``."""
+    if isinstance(items, ScoreCounts):
+        return ScoreCounts(transform(steps, items.scores), items.counts)
+    if isinstance(items, Iterator):
+        return (transform(steps, chunk) for chunk in items)
+    for step in steps:
+        items = step.transform(items)
+    return items
+
+
+def _callers() -> Iterator[FrameType]:
+    frame = inspect.currentframe()
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def _skipped_steps(estimator: Any) -> tuple[list[Any], Any, bool]:
+    """The steps that the base went around, their input, and whether workers fitted copies."""
+    steps: list[Any] = []
+    raw, is_routed, has_workers, is_parallel = None, False, False, False
+    for frame in _callers():
+        caller = frame.f_locals.get("self") if frame.f_code.co_name == "fit" else None
+        if caller is estimator or not isinstance(caller, BaseEstimator):
+            continue
+        if not isinstance(caller, Pipeline):
+            has_workers |= effective_n_jobs(getattr(caller, "n_jobs", 1)) > 1
+        elif caller.steps[-1][1] is not estimator:
+            break
+        elif "base_scores" in (caller.transform_input or ()):
+            is_routed |= bool(earlier_steps(caller))
+        elif earlier_steps(caller):
+            if is_routed:
+                raise ValueError(f"base_scores skipped an outer Pipeline's steps. {_ROUTE_IT}")
+            steps, raw = earlier_steps(caller) + steps, frame.f_locals["X"]
+            is_parallel = has_workers
+        estimator = caller
+    return steps, raw, is_parallel
+
+
+def _is_raw(base: Any, raw: Any, transformed: Any) -> bool:
+    """Whether the base is like the sample before the steps, and not like it after them.
+
+    Users pass it either way. Its type and width tell which, or else the labeled rows in it do.
+    """
+    if _are_equal(raw, transformed):
+        return True
+    base = base.scores if isinstance(base, ScoreCounts) else base
+    if not (isinstance(base, Iterator) or is_dask(base)):
+        base, *samples = (_as_rows(each) for each in (base, raw, transformed))
+        matches = [_form(each) == _form(base) for each in samples]
+        if all(matches):
+            known = _fingerprints(base)
+            matches = [np.isin(np.unique(_fingerprints(s)), known).mean() > 0.9 for s in samples]
+        if sum(matches) == 1:
+            return matches[0]
     raise ValueError(
-        "A Pipeline does not pass base_scores through its earlier steps, and neither form of "
-        "the base holds the labeled items. Call sklearn.set_config(enable_metadata_routing=True) "
-        'and build the pipeline with transform_input=["base_scores"].'
+        "A Pipeline does not pass base_scores through its earlier steps, and the base does not "
+        f"show whether it has been through them already. {_ROUTE_IT}"
     )
 
 
-def _skipped_steps(estimator: Any) -> list[Any]:
-    steps: list[Any] = []
-    for module, frame in _callers():
-        pipeline = frame.f_locals.get("self") if module.endswith("learn.pipeline") else None
-        if isinstance(pipeline, Pipeline) and _ends_in(pipeline, estimator):
-            estimator = pipeline
-            if "base_scores" not in (pipeline.transform_input or ()):
-                earlier = [step for _, step in pipeline.steps[:-1] if hasattr(step, "transform")]
-                steps = earlier + steps
-        elif module.startswith("sklearn.model_selection") and "self" in frame.f_locals:
-            estimator = frame.f_locals["self"]  # a search that is itself a pipeline's last step
-    return steps
+def _as_rows(items: Any) -> Any:
+    if issparse(items):
+        return items
+    # As objects, texts are not padded to the longest one, and rows may differ in length.
+    rows = np.asarray(items, dtype=object if isinstance(items, list | tuple) else None)
+    if rows.dtype == object and all(isinstance(value, Real) for value in rows.flat):
+        rows = rows.astype(float)
+    return rows.reshape(len(rows), -1)
 
 
-def _ends_in(pipeline: Pipeline, estimator: Any) -> bool:
-    return pipeline.steps[-1][1] is estimator
+def _form(rows: Any) -> tuple[bool, int]:
+    return rows.dtype.kind in "biuf", rows.shape[1]
+
+
+def _fingerprints(rows: Any) -> Any:
+    """A number for each row. Single precision hides the rounding that differs between batches."""
+    if _form(rows)[0]:
+        mixed = rows @ np.random.default_rng(0).uniform(1, 2, rows.shape[1])
+        return np.nan_to_num(mixed).astype(np.float32)
+    return np.array([hash(repr(row)) for row in rows.tolist()])
 
 
 def _are_equal(first: Any, second: Any) -> bool:
-    if hasattr(first, "tocsr") and hasattr(second, "tocsr"):
-        return bool(first.shape == second.shape and (first != second).nnz == 0)
-    return first is second or bool(np.array_equal(first, second))
-
-
-def _holds(base: Array, labeled: Array) -> bool:
-    if base.shape[1:] != labeled.shape[1:]:
-        return False
-    base, labeled = (each.reshape(len(each), -1)[:, -1].astype("f4") for each in (base, labeled))
-    return bool(np.isin(np.unique(labeled), base).mean() > 0.9)
+    if first is second:
+        return True
+    first, second = _as_rows(first), _as_rows(second)
+    is_alike = _form(first) == _form(second)
+    return is_alike and np.array_equal(_fingerprints(first), _fingerprints(second))

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from skquant._design import Design
-from skquant._scores.labels import Labels, column_names, find_codes, read_labels
-from skquant._scores.scale import Scale
+from skquant._scores.labeled import read_labeled
+from skquant._scores.labels import Labels, find_codes, require_labels
 from skquant._scores.stream import Reader, is_dask
 from skquant._typing import Array
-from skquant._validation import check_column, check_same_index, check_scores, check_weights
+from skquant._validation import check_column, check_same_index, check_weights
 from skquant.source import ScoreSource
 
 
@@ -17,22 +17,15 @@ def read_sample(
     source: Any, pos_label: Any, items: Any, labels: Any, **design_columns: Any
 ) -> tuple[Reader, Array, Labels, Design]:
     """Score and validate the labeled items."""
-    if labels is None:
-        raise ValueError("fit requires y to be passed, but the target y is None. Pass the labels.")
+    require_labels(labels)
     items, labels = (each.compute() if is_dask(each) else each for each in (items, labels))
     check_same_index(scores=items, labels=labels, **design_columns)
-    names = frame_names = column_names(items)
+    names = None
     if source is not None:
         source = source if hasattr(source, "score_items") else ScoreSource(source)
         source, items, names = source.prepare(items, labels, design_columns["sample_weight"])
-        frame_names = None
-    scores = check_scores(items, "scores")
-    classes = read_labels(labels, scores, names, pos_label)
-    design = _read_design(len(scores), **design_columns)
-    if classes.columns is not None:
-        scores = scores[:, classes.columns]
-    reader = Reader(Scale.learn(scores), source, frame_names, classes.columns)
-    return reader, np.array(reader.scale.read(scores, "scores")), classes, design
+    reader, scores, classes = read_labeled(items, labels, "scores", source, names, pos_label)
+    return reader, scores, classes, _read_design(len(scores), **design_columns)
 
 
 def _read_design(

@@ -1,12 +1,11 @@
 """Estimates through a fitted pipeline or search."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from skquant._scores.stream import ScoreCounts
+from skquant._callers import earlier_steps, transform
 from skquant._typing import Array
 from skquant.base import BaseQuantifier
 from skquant.intervals import PrevalenceInterval
@@ -17,9 +16,7 @@ def unwrap(estimator: Any, items: Any) -> tuple[BaseQuantifier, Any]:
     if isinstance(estimator, BaseQuantifier):
         return estimator, items
     if isinstance(estimator, Pipeline):
-        for _, step in estimator.steps[:-1]:
-            items = _transform(step, items) if hasattr(step, "transform") else items
-        return unwrap(estimator.steps[-1][1], items)
+        return unwrap(estimator.steps[-1][1], transform(earlier_steps(estimator), items))
     if hasattr(estimator, "refit"):
         check_is_fitted(estimator, "best_estimator_", msg="Fit this %(name)s, with refit=True.")
         return unwrap(estimator.best_estimator_, items)
@@ -27,14 +24,6 @@ def unwrap(estimator: Any, items: Any) -> tuple[BaseQuantifier, Any]:
         f"{type(estimator).__name__} is not a skquant technique. Pass one, or a pipeline or "
         "search that ends in one."
     )
-
-
-def _transform(step: Any, items: Any) -> Any:
-    if isinstance(items, ScoreCounts):
-        return ScoreCounts(step.transform(items.scores), items.counts)
-    if isinstance(items, Iterator):
-        return (_transform(step, chunk) for chunk in items)
-    return step.transform(items)
 
 
 def predict_prevalence(estimator: Any, X: Any, *, sample_weight: Any = None) -> Array:

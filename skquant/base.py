@@ -21,7 +21,7 @@ from skquant._scores.parts import Part
 from skquant._scores.scale import as_columns
 from skquant._scores.stream import ScoreCounts, Stream, check_sizes, open_stream
 from skquant._typing import Array, Seed
-from skquant._validation import check_column, check_rng
+from skquant._validation import check_column, check_rng, check_same_index
 from skquant.calibration import BaseCalibrator, make_calibrator
 from skquant.exceptions import NotIdentifiableError
 from skquant.intervals import PrevalenceInterval
@@ -385,12 +385,14 @@ class BaseQuantifier(BaseEstimator, ABC):
         On unshifted folds this favors a constant guess: to compare techniques, use
         :mod:`skquant.model_selection`.
         """
+        check_same_index(X=X, y=y, sample_weight=sample_weight)
         target = self._estimate(self._open(X, sample_weight), False)
         labels = check_column(y, round(target.sizes[0, 0]), "y")
         hits = labels[:, None] == self.classes_
         if not hits.any(axis=1).all():
             raise ValueError(f"y has classes that fit did not see. Use {self.classes_.tolist()}.")
-        truth = np.average(hits, axis=0, weights=sample_weight)
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        truth = np.average(hits, axis=0, weights=weights)
         return -float(np.abs(target.prevalence[0] - truth).mean())
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -1,18 +1,20 @@
 """Matching labels to classes, and classes to score columns."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from string import ascii_letters
 from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.stats import rankdata
 
+from skquant._scores.names import Layout, bare_name, column_classes, find_classes
 from skquant._typing import Array
 from skquant._validation import check_column
 
 _CLEAR_EVIDENCE = 3.0  # standard errors
+_SOME_EVIDENCE = 2.0
 
 
 @dataclass(frozen=True)
@@ -24,57 +26,100 @@ class Labels:
     columns: Array | None  # the score column of each class, if not in order already
     named_positive: int | None  # the class that a single score is declared to speak for
 
+    @property
+    def _are_numbers(self) -> bool:
+        return self.classes.dtype.kind in "biuf"
+
     def positive(self, scores: Array) -> int:
         """The index of the class that high two-class scores speak for."""
         if self.named_positive is not None:
             return self.named_positive
-        evidence = _rank_evidence(scores, self.codes)
-        if self.classes.dtype.kind in "biuf":
+        evidence = _evidence(rankdata(scores), self.codes)
+        if self.classes.tolist() in ([0, 1], [-1, 1]):
             return int(evidence > -_CLEAR_EVIDENCE)
-        separable_few = abs(evidence) > 0 and _is_separated(scores, self.codes)
-        if abs(evidence) < _CLEAR_EVIDENCE and not separable_few:
-            raise ValueError(
-                f"The labels do not show which of {self.classes.tolist()} the score speaks for. "
-                "Name it with pos_label=."
-            )
-        return int(evidence > 0)
+        if abs(evidence) >= _CLEAR_EVIDENCE or (evidence and _is_separated(scores, self.codes)):
+            return int(evidence > 0)
+        if self._are_numbers and evidence > -_SOME_EVIDENCE:
+            return 1
+        raise ValueError(
+            f"The labels do not show which of {self.classes.tolist()} the score speaks for. "
+            "Name it with pos_label=, or name two score columns after their classes."
+        )
+
+    def layout(self, scores: Array, names: list[Any] | None, n_columns: int) -> Layout:
+        """The form of the labeled ``scores``, which are given here as ``Scale.read`` gives them."""
+        single = self.named_positive
+        if scores.ndim == 1 and single is None:
+            evidence = _evidence(scores, self.codes)
+            if abs(evidence) >= _CLEAR_EVIDENCE or self._are_numbers:
+                single = int(evidence > -_CLEAR_EVIDENCE)
+        order: Any = None if single is None else [1 - single, single]
+        if self.columns is not None:
+            order = self.columns.argsort().tolist()
+        elif scores.ndim == 2:
+            order = list(range(n_columns))
+        return Layout(self.classes.tolist(), names, n_columns, order, single)
 
 
 def column_names(scores: Any) -> list[Any] | None:
     """A data frame's column names."""
-    return list(scores.columns) if hasattr(scores, "columns") else None
+    # A pandas Series would answer with its row called "columns".
+    return list(scores.columns) if hasattr(type(scores), "columns") else None
 
 
 def read_labels(
     labels: Any, scores: Array, names: Sequence[Any] | None = None, pos_label: Any = None
 ) -> Labels:
     """Encode ``labels`` for scores whose columns have the optional ``names``."""
+    n_classes = 2 if scores.ndim == 1 else scores.shape[1]
+    classes, codes = _encode(labels, len(scores), n_classes)
+    if len(classes) < n_classes:
+        seen, classes = classes, _complete(classes, n_classes, names, pos_label)
+        codes = classes.searchsorted(seen)[codes]
+    listed = classes.tolist()
+    if pos_label is not None and pos_label not in listed:
+        raise ValueError(f"pos_label={pos_label!r} is not among the classes {listed}.")
+    spoken, columns, positive = column_classes(listed, names), None, None
+    if scores.ndim == 1:
+        positive = spoken[0] if spoken else None if pos_label is None else listed.index(pos_label)
+    elif spoken:
+        columns, positive = np.argsort(spoken), 1 if n_classes == 2 else None
+    elif n_classes == 2:
+        # If pos_label is the first class, its column could be the first or the second.
+        positive = 1 if pos_label == listed[1] else None
+    elif names is not None or listed != list(range(n_classes)):
+        columns = _columns_by_evidence(scores, classes, codes, names)
+    if columns is not None and np.array_equal(columns, np.arange(n_classes)):
+        columns = None
+    return Labels(classes, codes, columns, positive)
+
+
+def require_labels(labels: Any) -> None:
     if labels is None:
         raise ValueError("fit requires y to be passed, but the target y is None. Pass the labels.")
-    values = check_column(labels, len(scores), "labels")
+
+
+def _encode(labels: Any, n_items: int, n_classes: int) -> tuple[Array, Array]:
+    require_labels(labels)
+    values = check_column(labels, n_items, "labels")
     if values.dtype.kind == "f" and not np.isfinite(values).all():
         raise ValueError("labels has infinite values. Pass each item's class.")
+    if values.dtype.kind in "UO":
+        given = set(np.asarray(labels, dtype=object).ravel().tolist())
+        others = [label for label in given if not isinstance(label, str)]
+        if 0 < len(others) < len(given):
+            raise ValueError(
+                f"labels mixes text with other values, such as {others[0]!r}. "
+                "Spell every class in one way."
+            )
     seen, codes = find_codes(values)
-    n_classes = 2 if scores.ndim == 1 else scores.shape[1]
     if len(seen) > n_classes:
         raise ValueError(
             f"labels has {len(seen)} classes, starting {seen[:5].tolist()}, but the scores "
             f"describe {n_classes}. Pass one score column per class, or correct the labels. "
             "(Unknown label type: continuous values are not classes.)"
         )
-    classes = seen
-    if len(seen) < n_classes:
-        classes = _complete(seen, n_classes, names, pos_label)
-        codes = classes.searchsorted(seen)[codes]
-    columns = _match_names(classes, names) if scores.ndim == 2 else None
-    positive = None
-    if n_classes == 2:
-        positive = _named_positive(classes, names, pos_label, columns is not None)
-    elif columns is None and not np.array_equal(classes, np.arange(n_classes)):
-        columns = _columns_by_evidence(scores, codes)
-    if columns is not None and np.array_equal(columns, np.arange(n_classes)):
-        columns = None
-    return Labels(classes, codes, columns, positive)
+    return seen, codes
 
 
 def find_codes(values: Array) -> tuple[Array, Array]:
@@ -91,85 +136,74 @@ def find_codes(values: Array) -> tuple[Array, Array]:
     return keys, keys.searchsorted(values[starts]).repeat(np.diff(starts, append=len(values)))
 
 
-def _speaks_for(name: Any, label: Any) -> bool:
-    """Whether a column called "cat", "Cat" or "score_cat" is that of the class "cat"."""
-    pattern = rf"((score|p|prob|proba|probability|label|class)[\W_]+)?{re.escape(str(label))}"
-    return bool(name == label) or re.fullmatch(pattern, str(name).strip(), re.I) is not None
-
-
-def _match_names(classes: Array, names: Sequence[Any] | None) -> Array | None:
-    """Each class's column, if the names settle that."""
-    if names is None:
-        return None
-    exact = {name: column for column, name in enumerate(names)}
-    columns = []
-    for label in classes.tolist():
-        hits = [exact[label]] if label in exact else []
-        hits = hits or [column for column, name in enumerate(names) if _speaks_for(name, label)]
-        if len(hits) != 1:
-            return None
-        columns += hits
-    return np.array(columns) if len(set(columns)) == len(columns) else None
-
-
 def _complete(seen: Array, n_classes: int, names: Sequence[Any] | None, pos_label: Any) -> Array:
     """Add the class that has no labels, or name it in an error."""
-    missing: list[Any] = []
-    named = _match_names(seen, names) if names is not None and len(names) == n_classes else None
-    if names is not None and named is not None:
-        missing = [name for column, name in enumerate(names) if column not in named]
-    if seen.dtype.kind in "biuf" and np.isin(seen, np.arange(n_classes)).all():
-        missing = np.setdiff1d(np.arange(n_classes), seen).astype(seen.dtype).tolist()
+    listed, missing = seen.tolist(), []
+    is_text = isinstance(listed[0], str)
+    if names is not None and len(names) == n_classes:
+        found = find_classes(listed, names)
+        if found.count(None) == n_classes - len(seen):
+            missing = [bare_name(name) for name, k in zip(names, found, strict=True) if k is None]
+    is_usable = missing and (n_classes > 2 or isinstance(missing[0], str) == is_text)
+    if not is_usable:
+        counted = range(n_classes) if set(listed) <= set(range(n_classes)) else ()
+        missing = [1] if listed == [-1] else [k for k in counted if k not in listed]
     if n_classes > 2:
         which = f"class(es) {missing}" if missing else f"{n_classes - len(seen)} class(es)"
         raise ValueError(
             f"labels has no item of {which}: the scores have {n_classes} columns and the labels "
-            f"hold only {seen.tolist()}. Label some items of every class, or merge classes."
+            f"hold only {listed}. Label some items of every class, or merge classes."
         )
-    if pos_label is not None and pos_label != seen[0]:
+    if pos_label not in (None, listed[0]) and isinstance(pos_label, str) == is_text:
         missing = [pos_label]
-    elif not missing and seen[0] == -1:
-        missing = [1]
     if not missing:
         raise ValueError(
-            f"labels has only one class, {seen.tolist()[0]!r}, so the other has no name. "
+            f"labels has only one class, {listed[0]!r}, so the other has no name. "
             "Use labels 0 and 1, or name the absent class with pos_label=."
         )
-    return np.sort(np.append(seen, missing))
+    classes = np.sort(np.append(seen, missing))
+    return classes.astype(bool) if seen.dtype == bool else classes
 
 
-def _named_positive(
-    classes: Array, names: Sequence[Any] | None, pos_label: Any, columns_matched: bool
-) -> int | None:
-    if pos_label is not None and pos_label not in classes.tolist():
-        raise ValueError(f"pos_label={pos_label!r} is not among the classes {classes.tolist()}.")
-    if columns_matched:
-        return 1
-    if pos_label is not None:
-        return int(classes.tolist().index(pos_label))
-    if names is not None and len(names) == 1:
-        hits = [k for k, label in enumerate(classes.tolist()) if _speaks_for(names[0], label)]
-        return hits[0] if len(hits) == 1 else None
+def _columns_by_evidence(
+    scores: Array, classes: Array, codes: Array, names: Sequence[Any] | None
+) -> Array | None:
+    """Columns follow the sorted classes, unless the labels plainly show another order.
+
+    Ranks within a column are used, not the top score: a classifier's bias toward one class must
+    not pass for swapped columns.
+    """
+    n_items, n_classes = scores.shape
+    ranks, sums = rankdata(scores, axis=0), np.zeros((n_classes, n_classes))
+    np.add.at(sums, codes, (ranks - ranks.mean(axis=0)) / np.maximum(ranks.std(axis=0), 1e-9))
+    sizes = np.bincount(codes)
+    evidence = sums / np.sqrt(sizes * (1 - sizes / n_items))[:, None]
+    rows, columns = linear_sum_assignment(evidence, maximize=True)
+    best, moved = evidence[rows, columns], rows != columns
+    # The more pairs of class and column there are, the higher chance alone reaches.
+    is_shown = best > max(_CLEAR_EVIDENCE, 0.5 + np.sqrt(4 * np.log(n_classes)))
+    is_refuted = (is_shown & (evidence.diagonal() < best / 2)).any()
+    if is_refuted and np.count_nonzero(moved & ~is_shown) < 2:
+        return columns
+    if is_refuted or (names is not None and moved.any() and not _are_numbered(names)):
+        raise ValueError(
+            f"Neither the labels nor the names of the score columns ({names}) settle which column "
+            f"is that of each of {classes.tolist()}. Name the columns after the classes, in a "
+            "data frame or with ScoreSource(class_names=...)."
+        )
     return None
 
 
-def _columns_by_evidence(scores: Array, codes: Array) -> Array | None:
-    """Unnamed columns follow the sorted classes, unless the labels plainly show another order."""
-    n_classes = scores.shape[1]
-    cells = codes * n_classes + scores.argmax(axis=1)
-    confusion = np.bincount(cells, minlength=n_classes**2).reshape(n_classes, n_classes)
-    rows, columns = linear_sum_assignment(confusion, maximize=True)
-    moved = rows != columns
-    gained, lost = confusion[rows, columns][moved].sum(), confusion.diagonal()[moved].sum()
-    is_plain = gained > 3 * lost + _CLEAR_EVIDENCE * np.sqrt(gained + lost)
-    return columns if is_plain else None
+def _are_numbered(names: Sequence[Any]) -> bool:
+    """Whether the names only count the columns, as LABEL_0, LABEL_1 and so on do."""
+    numbers = [str(name).lstrip(ascii_letters + "_ ") for name in names]
+    return any(numbers == [str(k + first) for k in range(len(names))] for first in (0, 1))
 
 
-def _rank_evidence(scores: Array, codes: Array) -> float:
-    """The rank-sum test's z: positive if the second class scores higher."""
-    ranks = rankdata(scores)
-    spread = ranks.std() * codes.std() * np.sqrt(len(codes))
-    return float((ranks - ranks.mean()) @ codes / spread) if spread else 0.0
+def _evidence(values: Array, codes: Array) -> float:
+    """The correlation in standard errors: positive if the second class has higher ``values``."""
+    spread = values.std() * codes.std() * np.sqrt(len(codes))
+    return float((values - values.mean()) @ codes / spread) if spread else 0.0
 
 
 def _is_separated(scores: Array, codes: Array) -> bool:

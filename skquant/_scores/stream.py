@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skquant._scores.labels import column_names
+from skquant._scores.names import Layout
 from skquant._scores.parts import Part, Totals, add_totals, encode_groups, key_columns
 from skquant._scores.scale import Scale
 from skquant._typing import Array
@@ -63,22 +64,15 @@ class Reader:
 
     scale: Scale
     source: Any = None
-    names: list[Any] | None = None
+    layout: Layout | None = None
     columns: Array | None = None
 
     def scores(self, items: Any, name: str) -> Array:
         """Score ``items`` if there is a source; the columns stay in the order of ``fit``."""
         if self.source is not None:
             return as_scores(self.source.score_items(items), name)
-        scores, names = as_scores(items, name), column_names(items)
-        if names is None or self.names is None or names == self.names or scores.ndim == 1:
-            return scores
-        if set(names) != set(self.names):
-            raise ValueError(
-                f"{name} has the columns {names}, but the labeled scores had {self.names}. "
-                "Pass the same columns."
-            )
-        return scores[:, [names.index(column) for column in self.names]]
+        scores = as_scores(items, name)
+        return self.layout.align(scores, column_names(items), name) if self.layout else scores
 
     def in_class_order(self, scores: Array) -> Array:
         is_whole = self.columns is not None and scores.shape[1:] == self.columns.shape
@@ -121,7 +115,7 @@ def _column(values: Any, n_items: int, name: str) -> Array | None:
 class Stream:
     """Parts of a data set on this machine. Subclassed for parts that live on a cluster."""
 
-    def __init__(self, parts: Iterable[Any], name: str, whole: Array | None = None) -> None:
+    def __init__(self, parts: Iterable[Any], name: str, whole: Any = None) -> None:
         self.parts, self.name, self._whole = parts, name, whole
 
     def total(self, *statistics: Callable[[Any], Any]) -> Totals:
@@ -130,7 +124,8 @@ class Stream:
             totals = self._total(statistics)
         except ValueError:
             if self._whole is not None:
-                check_finite(self._whole, self.name)  # a block knows only its own count
+                # A block knows only its own count.
+                check_finite(as_scores(self._whole, self.name), self.name)
             raise
         if totals is None:
             raise ValueError(f"{self.name} is empty. Pass at least one item.")
@@ -182,8 +177,8 @@ def open_stream(
         return open_dask(reader, chunk, name, weight_name)
     if isinstance(chunk.items, Iterator):
         return Stream(_iterate(reader, chunk, name, weight_name), name)
-    is_array = reader.source is None and isinstance(data, np.ndarray) and data.dtype.kind == "f"
-    return Stream(reader.parts(chunk, name, weight_name), name, data if is_array else None)
+    whole = chunk.items if reader.source is None else None
+    return Stream(reader.parts(chunk, name, weight_name), name, whole)
 
 
 def _iterate(reader: Reader, chunks: Chunk, name: str, weight_name: str) -> Iterator[Part]:

@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skquant._scores.labels import Labels, column_names, read_labels
+from skquant._scores.labeled import read_labeled
+from skquant._scores.labels import Labels
 from skquant._scores.scale import Scale, as_columns
 from skquant._scores.stream import Reader
 from skquant._typing import Array
@@ -33,15 +34,12 @@ class BaseCalibrator(ClassifierMixin, BaseEstimator, ABC):
             How many labels each item counts for.
         """
         check_same_index(X=X, y=y, sample_weight=sample_weight)
-        scores, names = check_scores(X, "X"), column_names(X)
-        labels = read_labels(y, scores, names)
+        reader, scores, labels = read_labeled(X, y, "X")
         weights = np.ones(len(scores))
         if sample_weight is not None:
             weights = check_weights(sample_weight, len(scores), "sample_weight")
         if not weights.any():
             raise ValueError("sample_weight is zero for every item. Pass some positive weight.")
-        reader = Reader(Scale.learn(scores), None, names, labels.columns)
-        scores = reader.scale.read(reader.in_class_order(scores), "X")
         return self._fit_checked(reader, scores, labels, weights)
 
     def predict_proba(self, X: Any) -> Array:
