@@ -17,6 +17,7 @@ from skquant.learned_shift._base_groups import replay
 from skquant.learned_shift._keys import KeyIndex
 from skquant.learned_shift._model import ShiftModel
 from skquant.learned_shift._profiles import ProfileReader
+from skquant.learned_shift._summary import ShiftSummary
 
 
 class LearnedShift(BaseQuantifier):
@@ -104,7 +105,8 @@ class LearnedShift(BaseQuantifier):
                 )
             codes = positions[codes]
         self._model = ShiftModel(calibrated, reader, profiles, index, codes)
-        self.is_learned_ = bool(np.minimum(self._model.n_labels / 5, 1).sum() >= 3 - 1e-9)
+        self.shift_ = ShiftSummary.of(self._model)
+        self.is_learned_ = self.shift_.is_learned
 
     def _estimate(self, stream: Stream, for_interval: bool) -> Target:
         profiles = self._model.reader.read(stream)
@@ -121,12 +123,7 @@ class LearnedShift(BaseQuantifier):
 
     def explain(self) -> str:
         """What the labels showed, in plain words."""
-        posterior = self._model.posterior
-        curve, densities = posterior.chances[:2]
-        return (
-            f"The chance of a stable calibration curve is {curve:.0%}, of stable class densities "
-            f"{densities:.0%}, and of neither {1 - curve - densities:.0%}."
-        )
+        return str(self.shift_)
 
 
 def _check_groups(base_scores: Any, sample_groups: Any, base_groups: Any) -> None:

@@ -12,6 +12,8 @@ from skquant._typing import Array
 
 _ISO_DATE = re.compile(r"\d{4}-(0[1-9]|1[0-2])(-\d\d([T ]\d\d(:\d\d){0,2})?)?")
 _PART_OF_YEAR = re.compile(r"(\d{4})-?([WQ])(\d\d?)")
+_NUMBERED = re.compile(r"(\D*)(\d+)")
+_PERIOD_NAME = re.compile(r"(hour|day|week|fortnight|month|quarter|year|period|wave)s?[ _-]?", re.I)
 _DAYS = {"year": 365.25, "W": 7.0, "Q": 365.25 / 4}
 
 
@@ -98,34 +100,49 @@ class KeyIndex:
         values = [[_canonical(value)[1] for value in column] for column in columns]
         pairs = zip(self.levels, values, strict=True)
         if self.time_key is not None:
-            times = np.array([self._time(value) for value in columns[self.time_key]], dtype=float)
+            times = np.array([_time(value) for value in columns[self.time_key]], dtype=float)
         return Places(
             np.array([self.groups.get(key, -1) for key in zip(*values, strict=True)]),
             np.array([[known.get(value, -1) for value in column] for known, column in pairs]),
             times,
         )
 
-    @staticmethod
-    def _time(value: Any) -> float | None:
-        return float(value) if isinstance(value, Real) else _in_days(value)
+
+def _time(value: Any) -> float | None:
+    """A date in days, or a number, or the number in text such as "week12"."""
+    if isinstance(value, Real):
+        return float(value)
+    match = _NUMBERED.fullmatch(value) if isinstance(value, str) else None
+    return float(match[2]) if match else _in_days(value)
+
+
+def _is_period(value: Any, name: str) -> bool:
+    """Whether a key is plainly a time. Other numbers may be ids, whose order means nothing."""
+    match = _NUMBERED.fullmatch(value) if isinstance(value, str) else None
+    if match or isinstance(value, Real):
+        return bool(_PERIOD_NAME.fullmatch(name) or (match and _PERIOD_NAME.fullmatch(match[1])))
+    return _in_days(value) is not None
 
 
 def _find_time_key(columns: list[Any], names: list[str], time: Any) -> int | None:
     if time is None:
         return None
-    is_dated = [all(_in_days(value) is not None for value in set(each)) for each in columns]
     if time == "auto":
-        # Of a month and a day, the finer key holds the order of both.
-        counts = [len(set(each)) * dated for each, dated in zip(columns, is_dated, strict=True)]
-        return int(np.argmax(counts)) if any(is_dated) else None
+        # Of a month and a date, the finer key holds the order of both.
+        counts = [
+            len(values) * all(_is_period(value, name) for value in values)
+            for values, name in zip(map(set, columns), names, strict=True)
+        ]
+        return int(np.argmax(counts)) if any(counts) else None
     position = names.index(time) if time in names else time
     if isinstance(position, bool) or position not in range(len(columns)):
         raise ValueError(
             f"time must be 'auto', None, or the name or position of a key in {names}, got {time!r}."
         )
-    if not (is_dated[position] or isinstance(columns[position][0], Real)):
-        raise ValueError(
-            f"time={time!r} has values such as {columns[position][0]!r}, whose order is unknown. "
-            "Use dates, numbers, or text such as '2024-05', '2024-W07' or '2024Q1'."
-        )
+    for value in columns[int(position)]:
+        if _time(value) is None:
+            raise ValueError(
+                f"time={time!r} has the value {value!r}, whose place in time is unknown. Use "
+                "dates, numbers, or text such as '2024-05', '2024-W07', '2024Q1' or 'week7'."
+            )
     return int(position)
