@@ -1,7 +1,10 @@
 """What the benchmarks share: reading tables of scores and printing results."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
+from runpy import run_path
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +35,12 @@ def load_table(folder: str | Path, name: str, score: str = "score") -> Table:
     scores = frame[score] if score in frame else frame.filter(regex=r"^score_\d+$")
     groups = frame["group"].to_numpy(dtype=str) if "group" in frame else None
     return Table(np.ascontiguousarray(scores), frame["label"].to_numpy(), groups)
+
+
+@cache
+def load_peers(path: str) -> SimpleNamespace:
+    """Run a file of adapters to the peers. See docs/performance.md for what it defines."""
+    return SimpleNamespace(**run_path(path))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -19,6 +19,8 @@ from skquant.calibration import AutoCalibrator, BaseCalibrator
 from skquant.calibration._base import Curve
 from skquant.joint import JointDistribution, normalize
 
+_UNKNOWN_FLEXIBILITY = 6.0  # typical of an isotonic or binned curve
+
 
 @dataclass(frozen=True)
 class Base:
@@ -72,13 +74,18 @@ class Calibrated:
         self.base = Base(sizes[0], *by_stratum, features, totals[0] / sizes[0, 1], cells)
 
     @cached_property
-    def calibrator(self) -> BaseCalibrator:
+    def curve_weights(self) -> Array:
+        """How many independent labels each item counts for in fitting the curve."""
         weights = self.given_weights
         if self.follows_labels and self.expects_base and self.n_classes == 2 and np.ptp(weights):
             weights = local_weights(self.scores, weights)
         worth = effective_size(weights) / self.cluster_effect
-        weights = weights * (worth / weights.sum())
-        return self.unfitted_calibrator._fit_checked(self.reader, self.scores, self.labels, weights)
+        return weights * (worth / weights.sum())
+
+    @cached_property
+    def calibrator(self) -> BaseCalibrator:
+        sample = (self.reader, self.scores, self.labels, self.curve_weights)
+        return self.unfitted_calibrator._fit_checked(*sample)
 
     @property
     def curve(self) -> Curve:
@@ -124,6 +131,16 @@ class Calibrated:
     def fitted(self) -> Array:
         """The curve at the labeled scores."""
         return as_columns(self.curve(self.scores))
+
+    @cached_property
+    def reliability(self) -> float:
+        """The part of the curve's apparent signal that is not its shape fitted to noise."""
+        weights, fitted = self.curve_weights, self.fitted
+        shares = weights @ fitted / weights.sum()
+        signal = weights @ ((fitted - shares) ** 2 / np.maximum(shares, 1e-12)).sum(axis=1)
+        # Each free parameter of the shape adds about 1 to this chi-squared statistic.
+        noise = getattr(self.curve, "flexibility", _UNKNOWN_FLEXIBILITY * (self.n_classes - 1))
+        return float(max(1 - noise / max(signal, 1e-12), 0))
 
     @cached_property
     def weights(self) -> Array:

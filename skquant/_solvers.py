@@ -13,22 +13,22 @@ _NOT_CONVERGED = "The solver did not converge. Please report this, with the data
 
 def minimize_newton(
     evaluate: Callable[[Array], tuple[float, Array, Array]], start: Array, tolerance: float = 1e-9
-) -> tuple[Array, float, Array]:
+) -> tuple[Array, Array]:
     """Minimize a function that gives its value, gradient and Hessian.
 
-    Returns the minimizer, and the value and Hessian just before the last, negligible step.
+    Returns the minimizer, and the Hessian just before the last, negligible step.
     """
     point = start
     value, gradient, hessian = evaluate(point)
     for _ in range(_MAX_STEPS):
         step = np.linalg.solve(hessian, gradient)
         if gradient @ step < tolerance * (1 + abs(value)):
-            return point - step, value, hessian
+            return point - step, hessian
         step *= min(1, 20 / np.abs(step).max())
         while (trial := evaluate(point - step))[0] > value - 1e-4 * (gradient @ step):
             step /= 2
             if np.abs(step).max() < 1e-12:
-                return point, value, hessian
+                return point, hessian
         point = point - step
         value, gradient, hessian = trial
     raise RuntimeError(_NOT_CONVERGED)

@@ -22,10 +22,10 @@ def fit_logistic(
     penalty: Array,
     start: Array | None = None,
     tolerance: float = 1e-9,
-) -> tuple[Array, float, Array]:
+) -> tuple[Array, Array]:
     """Fit ``hits`` out of ``trials`` under independent normal priors of precision ``penalty``.
 
-    Returns the coefficients, the negative log posterior and its Hessian.
+    Returns the coefficients and the Hessian of the negative log posterior.
     """
     prior = np.diag(penalty)
 
@@ -40,7 +40,30 @@ def fit_logistic(
     return minimize_newton(evaluate, np.zeros(len(penalty)) if start is None else start, tolerance)
 
 
+def prior_size(
+    coefficients: Array, hessian: Array, n_fixed: int, size: float, sizes: Array
+) -> float:
+    """The prior standard deviation that the data supports for all but the first coefficients.
+
+    ``coefficients`` and ``hessian`` are from a fit whose prior had standard deviation ``size``.
+    The result is the geometric mean of ``sizes``, weighted by their evidence under a normal
+    approximation to the likelihood and by a log-normal prior around 1.
+    """
+    fixed, rest = slice(n_fixed), slice(n_fixed, None)
+    explained = hessian[rest, fixed] @ np.linalg.solve(hessian[fixed, fixed], hessian[fixed, rest])
+    precision, directions = np.linalg.eigh(hessian[rest, rest] - explained)
+    signal = precision * (coefficients[rest] @ directions)
+    variance = sizes[:, None] ** 2
+    spread = 1 + variance * np.maximum(precision - size**-2, 0)
+    evidence = (signal**2 * variance / spread - np.log(spread)).sum(axis=1) / 2
+    evidence -= (np.log(sizes) / 0.9) ** 2 / 2
+    chance = np.exp(evidence - evidence.max())
+    return float(np.exp(chance @ np.log(sizes) / chance.sum()))
+
+
 class _LogisticCurve:
+    flexibility = 1.0
+
     def __init__(self, design: Callable[[Array], Array], scores: Array, hits: Array, w: Array):
         self.design = design
         terms = design(scores)

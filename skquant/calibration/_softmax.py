@@ -11,7 +11,7 @@ from skquant._solvers import minimize_newton
 from skquant._typing import Array
 from skquant._validation import check_between
 from skquant.calibration._base import BaseCalibrator, Constant, Curve
-from skquant.calibration._logistic import TINY_PENALTY
+from skquant.calibration._logistic import TINY_PENALTY, prior_size
 
 _BIAS_SIZES = np.geomspace(0.02, 10, 24)
 
@@ -22,6 +22,8 @@ class SoftmaxCurve:
     ``bias_size`` is their prior standard deviation: 0 drops them, and None lets the evidence
     choose.
     """
+
+    flexibility = 0.0
 
     def __init__(
         self,
@@ -38,7 +40,7 @@ class SoftmaxCurve:
         fit = partial(_fit_softmax, design, np.eye(n_classes)[codes], weights)
         size = 1.0 if bias_size is None else max(bias_size, 1e-8)
         penalty = np.append(term_penalty, np.full(n_classes, size**-2))
-        coefficients, _, hessian = fit(penalty, np.zeros(len(penalty)))
+        coefficients, hessian = fit(penalty, np.zeros(len(penalty)))
         if bias_size is None:
             size = prior_size(coefficients, hessian, n_terms, size, _BIAS_SIZES)
             penalty[n_terms:] = size**-2
@@ -66,7 +68,7 @@ def _softmax(logits: Array) -> Array:
 
 def _fit_softmax(
     design: Array, hits: Array, weights: Array, penalty: Array, start: Array
-) -> tuple[Array, float, Array]:
+) -> tuple[Array, Array]:
     n_terms = len(design)
     flat = design.reshape(n_terms, -1)
     weighted_hits = hits * weights[:, None]
@@ -90,27 +92,6 @@ def _fit_softmax(
         return value, weights @ means - observed + pull, hessian
 
     return minimize_newton(evaluate, start)
-
-
-def prior_size(
-    coefficients: Array, hessian: Array, n_fixed: int, size: float, sizes: Array
-) -> float:
-    """The prior standard deviation that the data supports for all but the first coefficients.
-
-    ``coefficients`` and ``hessian`` are from a fit whose prior had standard deviation ``size``.
-    The result is the geometric mean of ``sizes``, weighted by their evidence under a normal
-    approximation to the likelihood and by a wide log-normal prior around 1.
-    """
-    fixed, rest = slice(n_fixed), slice(n_fixed, None)
-    explained = hessian[rest, fixed] @ np.linalg.solve(hessian[fixed, fixed], hessian[fixed, rest])
-    precision, directions = np.linalg.eigh(hessian[rest, rest] - explained)
-    signal = precision * (coefficients[rest] @ directions)
-    variance = sizes[:, None] ** 2
-    spread = 1 + variance * np.maximum(precision - size**-2, 0)
-    evidence = (signal**2 * variance / spread - np.log(spread)).sum(axis=1) / 2
-    evidence -= (np.log(sizes) / 1.5) ** 2 / 2
-    chance = np.exp(evidence - evidence.max())
-    return float(np.exp(chance @ np.log(sizes) / chance.sum()))
 
 
 def _logit_term(scale: Scale, floor: float, scores: Array) -> list[Array]:

@@ -108,7 +108,7 @@ class LabelNoise:
         return effects if self.pooling is None else self.pooling @ effects
 
     def add_unseen(self, totals: Array, terms: Terms, places: Array, amounts: Array) -> None:
-        """Relabel about half an item as each class, where that would matter most.
+        """Relabel about half an item of the other classes as each class.
 
         Resampling cannot show a kind of error that the sample happens to lack. For a plain
         proportion this gives the mid-p interval, which holds at zero or few positives.
@@ -117,7 +117,7 @@ class LabelNoise:
         if not weights.any():
             return
         for k, (place, amount) in enumerate(zip(places, amounts, strict=True)):
-            effect = ((weights * (1 - self.fitted[:, k])) ** 2).cumsum()
+            effect = (weights * (1 - self.fitted[:, k])).cumsum()
             rows = np.flatnonzero(amount)
             items = effect.searchsorted(place[rows] * effect[-1])
             moved = np.eye(len(places))[k] - self.fitted[items]

@@ -106,10 +106,16 @@ def share_bounds(
         bounds = quantile_bounds(values, request)
         ends += bounds
         if scope == "batch" and n_items is not None:
-            # A batch holds a whole number of each class, so a bound near one must include it.
-            ends += [np.round(bound * n_items[:, None]) / n_items[:, None] for bound in bounds]
+            ends += [_round_few(bound, n_items[:, None]) for bound in bounds]
     low, high = np.min(ends, axis=0).clip(0, 1), np.max(ends, axis=0).clip(0, 1)
     return open_one_side(low, high, request, 0.0)
+
+
+def _round_few(share: Array, n_items: Array) -> Array:
+    """Round to a whole number of items, where so few are involved that the steps matter."""
+    is_few = np.minimum(share, 1 - share) * n_items < 2
+    rounded = np.where(share < 0.5, np.round(share * n_items), n_items - np.round((1 - share) * n_items))
+    return np.where(is_few, rounded / n_items, share)
 
 
 def open_one_side(low: Array, high: Array, request: Request, least: float) -> tuple[Array, Array]:

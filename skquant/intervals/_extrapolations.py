@@ -128,9 +128,12 @@ class StableDensities(Extrapolation):
     weights: Array
     score_scale: Any
     class_densities: Array
+    reliability: float  # below 1 where the contrasts were chosen to suit the labels
 
     def terms(self, group: int) -> tuple[Terms, Any]:
         labeled, support, observed, totals = self.linearize(group)
+        unrelated = np.outer(totals.sum(axis=1), normalize(totals[0]))
+        totals = unrelated + self.reliability * (totals - unrelated)
         center = _unmix(normalize_by_first(totals)[None], np.append(1, observed)[None])[0]
         # Replicates spread around the nearest possible shares, so an interval never collapses.
         center = center.clip(0, 1)

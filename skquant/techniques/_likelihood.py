@@ -24,7 +24,6 @@ from skquant.techniques._matching import (
     Signal,
     interior_shares,
     refuse_absent_class,
-    stable_densities,
 )
 
 
@@ -91,6 +90,7 @@ class MaximumLikelihood(DensityQuantifier):
         if features is not None:
             return super()._learn(calibrated, features)
         refuse_absent_class(calibrated)
+        self._matched = None
         if self.density == "calibrated":
             shares = np.maximum(calibrated.joint.prevalence, 1e-12)
             self._densities = CalibratedDensities(calibrated.curve, shares)
@@ -138,7 +138,7 @@ class MaximumLikelihood(DensityQuantifier):
         residuals = noise.residuals * calibrated.weights[:, None]
         shares = interior_shares(target)
         linearize = _Contrasts(labeled, support, mass, residuals, shares, target.summary, is_exact)
-        return stable_densities(calibrated, target, linearize, scale if mass is joint.mass else 1.0)
+        return self._stable_densities(target, linearize, scale if mass is joint.mass else 1.0)
 
     def log_likelihood(
         self, target_scores: Any, prevalence: Any, *, sample_weight: Any = None

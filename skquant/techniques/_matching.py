@@ -71,14 +71,23 @@ class DensityQuantifier(BaseQuantifier):
             target.summary.reshape(len(target.sizes), -1),
             calibrated.labeled_totals(features),
         )
-        return stable_densities(calibrated, target, linearize, score_scale(calibrated))
+        return self._stable_densities(target, linearize, score_scale(calibrated))
 
+    def _stable_densities(self, target: Target, linearize: Any, scale: Any) -> StableDensities:
+        calibrated = self._calibrated
+        return StableDensities(
+            prevalence=target.prevalence,
+            sizes=target.effective_sizes,
+            linearize=linearize,
+            weights=calibrated.weights,
+            score_scale=scale,
+            class_densities=calibrated.joint.class_densities,
+            reliability=calibrated.reliability if self._has_spare_features() else 1.0,
+        )
 
-def stable_densities(calibrated: Calibrated, target: Target, linearize: Any, scale: Any) -> Any:
-    sizes, densities = target.effective_sizes, calibrated.joint.class_densities
-    return StableDensities(
-        target.prevalence, sizes, linearize, calibrated.weights, scale, densities
-    )
+    def _has_spare_features(self) -> bool:
+        """Whether there are more features than classes, so that the labels choose a blend."""
+        return self._matched is None or self._matched.shape[1] > len(self.classes_)
 
 
 def interior_shares(target: Target) -> Array:
