@@ -1,6 +1,6 @@
 """Allocation of a budget to strata, and the draw, for the first wave and any later one."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -37,43 +37,57 @@ class Design:
         """Pick ``n`` more items, bringing chances near a multiple of ``rate`` times exposure."""
         size = self.strata.size
         had = np.bincount(self.strata.of_item[taken], minlength=len(size))
-        added = self.added_chance(rate, n, had)
+        start, topped_up = self, np.zeros(len(size), dtype=int)
+        if len(taken) and np.count_nonzero(~self.assured) <= n / 2:
+            # A label for each stratum that has none makes every weight a plain N_h / n_h.
+            topped_up[had == 0] = 1
+            had += topped_up
+            start = replace(self, chance=had / size, assured=had > 0)
+        n -= int(topped_up.sum())
+        # The plan counts on the expected numbers left; one common factor fits the actual ones.
+        planned = start.added_chance(rate, n)
+        added = _raise_chances(planned, 0, np.zeros(len(size)), size - had, np.array([n]))
         counts = _round_at_random(added * (size - had), rng)
         # Where a label was certain, condition on the count: it removes the noise of rounding.
-        assured = self.assured | (added * size >= 1 - 1e-9)
-        chance = np.where(assured, (had + counts) / size, self.chance + (1 - self.chance) * added)
-        picked = _pick(self.strata, counts, taken, rng)
+        assured = start.assured | (added * size >= 1 - 1e-9) | np.all(had + counts == size)
+        chance = np.where(assured, (had + counts) / size, start.chance + (1 - start.chance) * added)
+        picked = _pick(self.strata, topped_up + counts, taken, rng)
         return picked, replace(self, chance=chance, assured=assured)
 
-    def added_chance(self, rate: Array, n: float, had: Array) -> Array:
+    def added_chance(self, rate: Array, n: int) -> Array:
         """Return, for each stratum, this wave's chance for an item not picked before."""
         size, group, exposure = self.strata.size, self.strata.group, self.strata.exposure
-        left = size - had
+        had = size * self.chance
         # Items that nobody saw keep a small chance, so that shares of items can be estimated too.
         rate = rate * (exposure + 0.02 * np.average(exposure, weights=size))
 
         group_size, group_had = np.bincount(group, size), np.bincount(group, had)
         need = np.bincount(group, size * rate)
         share = self.group_balance / len(need) + (1 - self.group_balance) * need / need.sum()
-        group_chance = np.minimum(np.bincount(group, size * self.chance) / group_size, 1)
-        group_left, everyone = group_size - group_had, np.zeros(len(need), dtype=int)
+        group_left = group_size - group_had
         budget = group_left * _raise_chances(
-            share / group_size, 0, group_chance, group_left, everyone, np.array([n])
+            share / group_size, 0, group_had / group_size, group_left, np.array([n])
         )
 
         # Two labels let a stratum show its variance, but may not cost more than half the budget.
         fewest = np.minimum(2, (budget + group_had) / (2 * np.bincount(group)))
-        return _raise_chances(rate, fewest[group] / size, self.chance, left, group, budget)
+        return _raise_chances(rate, fewest[group] / size, self.chance, size - had, budget, group)
 
 
 def _raise_chances(
-    rate: Array, floor: Array | float, chance: Array, left: Array, pool: Array, budget: Array
+    rate: Array,
+    floor: Array | float,
+    chance: Array,
+    left: Array,
+    budget: Array,
+    pool: Array | None = None,
 ) -> Array:
     """Spend each pool's budget on raising ``chance`` to a common multiple of ``rate``.
 
     Returns the chance to give the ``left`` items of each stratum. A stratum below its ``floor``
     is raised to that first, and a stratum that is used up passes its share to the others.
     """
+    pool = np.zeros(len(rate), dtype=int) if pool is None else pool
     rate = np.maximum(rate / rate.max(), 1e-15)
     unpicked = np.maximum(1 - chance, 1e-300)
 
@@ -116,46 +130,3 @@ def _pick(strata: Strata, counts: Array, taken: Array, rng: np.random.Generator)
     order = np.lexsort((ticket[candidates], stratum))
     rank = np.arange(len(order)) - np.repeat(np.cumsum(found) - found, found)
     return rng.permutation(candidates[order[rank < np.repeat(counts, found)]])
-
-
-@dataclass(frozen=True, eq=False)
-class CalibrationSample:
-    """The items to label, and how they were chosen.
-
-    Attributes
-    ----------
-    indices : ndarray of shape (n,)
-        Positions in the base data: wave after wave, in random order within each.
-    sample_weight : ndarray of shape (n,)
-        Inverse of each item's chance of being picked. Pass it to ``fit``.
-    strata : ndarray of shape (n,)
-        The stratum of each item. Occupied strata are numbered from 0, by group, then
-        exposure, then score.
-    wave : ndarray of shape (n,)
-        The wave, from 1, in which each item was picked.
-    """
-
-    indices: Array
-    sample_weight: Array
-    strata: Array
-    wave: Array
-    _design: Design = field(repr=False)
-
-    @property
-    def new_indices(self) -> Array:
-        """Positions of the latest wave's items, which are the last of ``indices``."""
-        return self.indices[self.wave == self.wave[-1]]
-
-    def __len__(self) -> int:
-        return len(self.indices)
-
-
-def draw_wave(
-    design: Design, rate: Array, n: int, taken: Array, wave: Array, rng: np.random.Generator
-) -> CalibrationSample:
-    """Add ``n`` items to those ``taken`` in earlier waves, and weight them all."""
-    picked, design = design.draw(rate, n, taken, rng)
-    indices = np.concatenate([taken, picked])
-    strata = design.strata.of_item[indices].astype(int)
-    wave = np.concatenate([wave, np.full(n, wave.max(initial=0) + 1)])
-    return CalibrationSample(indices, 1 / design.chance[strata], strata, wave, design)

@@ -13,8 +13,8 @@ from skquant._validation import (
     check_same_index,
 )
 from skquant.calibration import AutoCalibrator
-from skquant.sampling._design import CalibrationSample, draw_wave
 from skquant.sampling._rates import cautious_rate, label_deviation, with_floor
+from skquant.sampling._sample import CalibrationSample, draw_wave
 from skquant.sampling._select import check_base, check_budget
 from skquant.sampling._strata import ScoreBands, Strata, affordable_bands, band_scores
 
@@ -74,8 +74,8 @@ def extend_calibration_sample(
     design = sample._design.split(bands)
     rate = _learned_rate(bands, design.strata, sample.indices, labels)
     # A stream of its own, since the first wave's seed would repeat that wave's rounding.
-    rng = np.random.default_rng([check_rng(random_state).integers(2**63), len(sample)])
-    return draw_wave(design, rate, n, sample.indices, sample.wave, rng)
+    rng = np.random.default_rng([int(check_rng(random_state).integers(2**63)), len(sample)])
+    return draw_wave(design, rate, n, rng, sample)
 
 
 def _learned_rate(bands: ScoreBands, strata: Strata, labeled: Array, labels: Array) -> Array:
@@ -92,7 +92,9 @@ def _learned_rate(bands: ScoreBands, strata: Strata, labeled: Array, labels: Arr
     mean = np.clip(mean, known.min(), known.max())
     deviation = label_deviation(curve.predict_proba(mean)[:, 1])
     trust = n_unusual / (n_unusual + 2)
-    return trust * with_floor(deviation, share, 0.3)[strata.band] + (1 - trust) * cautious
+    # Lower floors cut the error a little more, but their heavy weights widen the interval.
+    floor = 0.5 if bands.predicted is None else 0.65
+    return trust * with_floor(deviation, share, floor)[strata.band] + (1 - trust) * cautious
 
 
 def _differs_from_commonest(labels: Array, predicted: Array) -> Array:

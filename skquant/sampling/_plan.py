@@ -2,20 +2,21 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
+from skquant._scores.labels import find_codes
 from skquant._scores.scale import Scale, as_columns
 from skquant._typing import Array
-from skquant._validation import check_between
+from skquant._validation import check_between, check_column, check_same_index, check_scores
 from skquant.calibration import AutoCalibrator
 from skquant.intervals._bounds import Request
-from skquant.sampling._design import draw_wave
 from skquant.sampling._rates import doubted
+from skquant.sampling._sample import draw_wave
 from skquant.sampling._select import check_base, make_design
+from skquant.sampling._strata import count_predicted_classes
 
 # The variance of any budget is worked out on one large draw that stands for the base.
 _N_STAND_INS = 20_000
@@ -98,36 +99,43 @@ def plan_sample_size(
 
     n_drawn = min(len(scores), _N_STAND_INS)
     design, rate = make_design(scores, n_drawn, method, None, group, group_balance, exposure)
-    nothing = np.zeros(0, dtype=int)
-    drawn = draw_wave(design, rate, n_drawn, nothing, nothing, np.random.default_rng(0))
+    drawn = draw_wave(design, rate, n_drawn, np.random.default_rng(0))
     seen = np.ones(n_drawn) if exposure is None else exposure[drawn.indices] / exposure.max()
     mass = seen * drawn.sample_weight / (seen @ drawn.sample_weight)
+    # Sums over these estimate sums over the base of each item's squared share of it.
     influence = mass**2 / drawn.sample_weight
 
-    def expected_width(n: int, curve: Array) -> float:
-        chance = design.added_chance(rate, n, np.zeros(len(rate), dtype=int))[drawn.strata]
-        share = mass @ curve
-        variance = (influence * (1 / chance - 1)) @ (curve * (1 - curve))
+    def expected_width(n: int, within: Array, between: Array) -> float:
+        """The variance is of labels around the curve, and of the curve between items."""
+        chance = design.added_chance(rate, n)[drawn.strata]
+        # A base that is labeled whole leaves no doubt about its own share.
+        unsampled = 1 - chance if scope == "batch" else 1
+        leverage = influence * unsampled / chance
+        per_label = unsampled * (mass / (drawn.sample_weight * chance)) ** 2
+        one_label = leverage @ per_label / max(leverage.sum(), 1e-300)
+        variance = _allow_for_surprises(leverage @ within, one_label)
         if scope != "batch":
-            variance += influence @ (curve * (1 - curve) + (curve - share) ** 2)
-        return float(_wilson_width(share, variance, z).max())
+            variance += between
+        return min(float(2 * z * np.sqrt(variance.max())), 1.0)
 
-    def fewest_labels(curve: Array) -> int:
-        budgets, width_of = range(1, len(scores)), partial(expected_width, curve=curve)
-        return 1 + bisect_left(budgets, True, key=lambda n: width_of(n) <= width)
+    def fewest_labels(curve: Array) -> tuple[int, float]:
+        parts = curve * (1 - curve), influence @ (curve - mass @ curve) ** 2
+        budgets = range(1, len(scores))
+        n = 1 + bisect_left(budgets, True, key=lambda n: expected_width(n, *parts) <= width)
+        return n, expected_width(n, *parts)
 
     if pilot_scores is None:
         curve, assumption = _curve_from_scores(Scale.learn(scores), scores[drawn.indices], mass)
     else:
         curve, assumption = _curve_from_pilot(pilot_scores, pilot_labels, scores[drawn.indices])
-    n = fewest_labels(curve)
-    reached = expected_width(n, curve)
+    n, reached = fewest_labels(curve)
     if reached > width:
         raise ValueError(
             f"width is {width}, but labeling all {n:,} items would give {reached:.3g}. Ask for a "
             "wider interval, add items, or pass scope='batch' for the share among these items."
         )
-    return SampleSizePlan(n, max(n, fewest_labels(np.full((n_drawn, 1), 0.5))), reached, assumption)
+    n_for_coin_tosses, _ = fewest_labels(np.full((n_drawn, 1), 0.5))
+    return SampleSizePlan(n, max(n, n_for_coin_tosses), reached, assumption)
 
 
 def _curve_from_scores(scale: Scale, scores: Array, mass: Array) -> tuple[Array, str]:
@@ -140,14 +148,25 @@ def _curve_from_scores(scale: Scale, scores: Array, mass: Array) -> tuple[Array,
 
 def _curve_from_pilot(pilot_scores: Any, pilot_labels: Any, scores: Array) -> tuple[Array, str]:
     """Return each item's class probabilities under a curve fitted to the pilot."""
-    curve = AutoCalibrator().fit(pilot_scores, pilot_labels).predict_proba(scores)
-    n_pilot = len(pilot_labels)
+    check_same_index(pilot_scores=pilot_scores, pilot_labels=pilot_labels)
+    checked = check_scores(pilot_scores, "pilot_scores")
+    n_pilot = len(checked)
+    labels = check_column(pilot_labels, n_pilot, "pilot_labels")
+    Scale.learn(checked).read(scores, "base_scores")
+    if count_predicted_classes(checked) == 1:
+        # Both classes have the same width, so neither needs a name, or even a label.
+        labels = find_codes(labels)[1]
+    curve = AutoCalibrator().fit(pilot_scores, labels).predict_proba(scores)
     # One more label, shared by the classes: a pilot without positives proves no share of zero.
     curve = (n_pilot * curve + 1 / curve.shape[1]) / (n_pilot + 1)
     return curve, f"judging by {n_pilot:,} pilot labels"
 
 
-def _wilson_width(share: Array, variance: Array, z: float) -> Array:
-    """Return the width of Wilson's interval for the binomial sample of the same variance."""
-    spread = z**2 * variance / np.maximum(share * (1 - share), 1e-300)
-    return np.sqrt(4 * z**2 * variance + spread**2) / (1 + spread)
+def _allow_for_surprises(variance: Array, one_label: float) -> Array:
+    """Add what the real interval adds, given the variance of one label that defies its score."""
+    if len(variance) > 2 and variance.any():
+        # Each class's count of surprises is about Poisson, and the unluckiest sets the width.
+        n_rivals = variance.sum() / variance.max()
+        variance = variance + ndtri(0.5 ** (1 / n_rivals)) * np.sqrt(one_label * variance)
+    # The bootstrap makes room for surprises that the sample happens to lack.
+    return variance + 1.5 * one_label

@@ -17,8 +17,9 @@ from skquant._validation import (
     check_same_index,
     check_weights,
 )
-from skquant.sampling._design import CalibrationSample, Design, draw_wave
+from skquant.sampling._design import Design
 from skquant.sampling._rates import RATES
+from skquant.sampling._sample import CalibrationSample, draw_wave
 from skquant.sampling._strata import (
     MAX_STRATA,
     affordable_bands,
@@ -83,8 +84,7 @@ def select_calibration_sample(
     scores, group, exposure = check_base(base_scores, groups, exposure)
     check_budget(n, len(scores), "items in base_scores")
     design, rate = make_design(scores, n, method, n_strata, group, group_balance, exposure)
-    nothing = np.zeros(0, dtype=int)
-    return draw_wave(design, rate, n, nothing, nothing, check_rng(random_state))
+    return draw_wave(design, rate, n, check_rng(random_state))
 
 
 def check_budget(n: int, n_available: int, what: str) -> None:
