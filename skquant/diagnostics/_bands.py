@@ -1,0 +1,96 @@
+"""Bands of the scores, wide enough that the labels in each show its mix of classes."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from skquant._calibrated import Calibrated
+from skquant._scores.features import Bins
+from skquant._scores.parts import Part
+from skquant._scores.stream import Stream
+from skquant._typing import Array
+from skquant.base import summarize
+from skquant.joint import normalize
+
+_MAX_RATINGS = 25
+
+
+class Bands:
+    """The labels and the base, by band.
+
+    The first ``n_ordered`` bands divide the score, or with more than two classes the top score.
+    With more classes, one band for each top class follows, so that an item is in two bands.
+    """
+
+    def __init__(self, calibrated: Calibrated, max_bands: int = 12) -> None:
+        self.calibrated, base, weights = calibrated, calibrated.base, calibrated.weights
+        n_bands = int(np.clip(np.sqrt(calibrated.n_labels) / 2.5, 5, max_bands))
+        strata = calibrated.strata
+        self._bins = strata.bins
+        members, n_views, n_strata = strata.members, *strata.bins.shape
+        runs = _equal_runs(np.bincount(members[0], minlength=n_strata), n_bands)
+        fine = None if base is None else base.strata_weights
+        ratings = np.unique(calibrated.as_counted(calibrated.scores)) if n_views == 1 else ()
+        if 0 < len(ratings) <= min(_MAX_RATINGS, calibrated.n_labels / 10):
+            # Scores between the ratings get a band of their own, which a new scale would fill.
+            self._bins, runs = _Ratings(ratings), np.append(runs, runs[-1] + 1)
+            fine = self._bins.matrix(calibrated.joint.scores).T @ calibrated.joint.score_density
+        self.n_ordered = int(runs.max()) + 1
+        if n_views == 2:
+            top_classes = np.arange(n_strata).clip(max=calibrated.n_classes - 1)
+            runs = np.append(runs, self.n_ordered + top_classes)
+        self._merge = np.eye(runs.max() + 1)[runs]
+        labeled = self._bins.matrix(calibrated.as_counted(calibrated.scores)) @ self._merge
+        mass, squares = weights @ labeled, weights**2 @ labeled
+        mix = normalize(labeled.T @ (calibrated.hits * weights[:, None]))
+        worth = mass**2 / np.maximum(squares, 1e-300) / calibrated.cluster_effect
+        self.label_counts = mix * worth[:, None]
+        if base is None or fine is None:
+            self.base_shares = mass
+            self.base_sizes = _local_sizes(mass, squares, n_views) / calibrated.cluster_effect
+        else:
+            self.base_shares = fine @ self._merge * (n_views / fine.sum())
+            self.base_sizes = np.full(len(mass), base.effective_size)
+
+    def count(self, stream: Stream, *more: Any) -> tuple[Any, Array, Array, list[Any]]:
+        """The groups' keys, shares and effective sizes (n_groups, n_bands), and ``more`` totals."""
+        statistic = partial(_with_squares, self.calibrated.smooth_total(self._bins))
+        keys, sizes, (totals, *others) = summarize(stream, statistic, *more)
+        mass, squares = (each @ self._merge for each in np.hsplit(totals, 2))
+        shares, squares = mass / sizes[:, 1:2], squares / sizes[:, 1:2] ** 2
+        effective = _local_sizes(shares, squares, self._bins.shape[0])
+        return keys, shares, effective, [each / sizes[:, 1:2] for each in others]
+
+
+class _Ratings(Bins):
+    def __init__(self, ratings: Array) -> None:
+        self.ratings, self.shape = ratings, (1, len(ratings) + 1)
+
+    def locate(self, scores: Array) -> Array:
+        at = self.ratings.searchsorted(scores).clip(max=len(self.ratings) - 1)
+        return np.where(self.ratings[at] == scores, at, len(self.ratings))
+
+
+def _equal_runs(counts: Array, n_runs: int) -> Array:
+    """Join neighboring strata into runs with about equal ``counts``; a large tie stands alone."""
+    middles = (counts.cumsum() - counts / 2) / counts.sum()
+    # With few distinct scores, the small ones are worth a run each.
+    wanted = (middles * n_runs).astype(int).clip(max=n_runs - 1)
+    if np.count_nonzero(counts) <= n_runs:
+        wanted = np.cumsum(counts > 0)
+    return np.unique(wanted, return_inverse=True)[1]
+
+
+def _with_squares(statistic: Any, part: Part) -> Array:
+    totals = statistic(part)
+    if part.exposure is None:
+        return np.hstack([totals, totals])
+    return np.hstack([totals, statistic(replace(part, exposure=part.exposure**2))])
+
+
+def _local_sizes(shares: Array, squares: Array, n_views: int) -> Array:
+    """The number of unweighted items that would give each share its variance, or a larger one."""
+    overall = squares.sum(axis=-1, keepdims=True) / n_views
+    return 1 / np.maximum(squares / np.maximum(shares, 1e-300), overall)

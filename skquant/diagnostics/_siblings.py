@@ -1,0 +1,104 @@
+"""One technique for each assumption, from the calibration of a fitted one."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import tee
+from typing import Any
+
+from skquant._calibrated import Calibrated
+from skquant._groups import estimate_by_group
+from skquant._scores.stream import Reader, ScoreCounts, is_dask
+from skquant._wrappers import unwrap
+from skquant.base import BaseQuantifier
+from skquant.calibration import AutoCalibrator
+from skquant.exceptions import NotIdentifiableError
+from skquant.techniques import CalibratedCount, MaximumLikelihood
+
+_DEFAULTS: dict[str, Any] = {"curve": CalibratedCount, "densities": MaximumLikelihood}
+
+
+def assumption_of(technique: BaseQuantifier) -> str | None:
+    """The technique's assumption, if it is "curve" or "densities"."""
+    return {kind.assumption: name for name, kind in _DEFAULTS.items()}.get(technique.assumption)
+
+
+def own_p_value(technique: BaseQuantifier, p_values: dict[str, float]) -> float:
+    return p_values.get(assumption_of(technique) or "", max(p_values.values()))
+
+
+def learned_calibration(technique: BaseQuantifier) -> Calibrated:
+    """The technique's calibration, or the default one if it ignores its labels."""
+    old = technique._calibrated
+    if technique._uses_labels:
+        return old
+    if old.base is None or old.n_classes > 2:
+        # The base's rows were totaled under another curve, so only their weights carry over.
+        design = replace(old.design, selection=old.weights, exposure=None)
+        return Calibrated(old.reader, old.scores, old.labels, design, AutoCalibrator())
+    new = Calibrated(old.reader, old.scores, old.labels, old.design, AutoCalibrator())
+    new.base, new.expects_base = old.base, True
+    return new
+
+
+def siblings(technique: BaseQuantifier, takes_scores: bool = False) -> dict[str, Any]:
+    """``technique`` for its own assumption and the default for the other; None if unfittable."""
+    calibrated = copy.copy(learned_calibration(technique))
+    if takes_scores:
+        calibrated.reader = replace(calibrated.reader, source=None)
+    found: dict[str, Any] = {}
+    for name, kind in _DEFAULTS.items():
+        if name == assumption_of(technique):
+            found[name] = copy.copy(technique)
+        else:
+            found[name] = kind()
+            try:
+                found[name]._learn(calibrated, None)
+            except NotIdentifiableError:
+                found[name] = None
+                continue
+        found[name]._state, found[name].classes_ = calibrated, technique.classes_
+    return found
+
+
+def score_once(q: Any, items: Any) -> tuple[dict[str, Any], Any]:
+    """Both techniques and the items' scores, so that a paid source is asked only once."""
+    technique, items = unwrap(q, items)
+    reader = technique._calibrated.reader
+    if reader.source is None or is_dask(items):
+        return siblings(technique), items
+    return siblings(technique, takes_scores=True), _score(reader, items)
+
+
+def _score(reader: Reader, items: Any) -> Any:
+    if isinstance(items, ScoreCounts):
+        return ScoreCounts(_score(reader, items.scores), items.counts)
+    if isinstance(items, Iterator):
+        return (_score(reader, chunk) for chunk in items)
+    return reader.scores(items, "target_scores")
+
+
+def twice(data: Any) -> tuple[Any, ...]:
+    """``data`` for each of two passes. An iterator's chunks are kept in between."""
+    if isinstance(data, ScoreCounts):
+        return tuple(map(ScoreCounts, twice(data.scores), twice(data.counts)))
+    return tee(data) if isinstance(data, Iterator) else (data, data)
+
+
+def estimate_both(
+    techniques: dict[str, Any], scores: Any, groups: Any, weights: Any, **options: Any
+) -> dict[str, Any]:
+    """Each assumption's intervals; None where the scores cannot determine the shares."""
+    results: dict[str, Any] = dict.fromkeys(techniques)
+    passes = zip(techniques.items(), twice(scores), twice(groups), twice(weights), strict=True)
+    for (name, technique), own_scores, keys, options["sample_weight"] in passes:
+        if technique is None:
+            continue
+        try:
+            if keys is None:
+                results[name] = technique.predict_interval(own_scores, **options)
+            else:
+                results[name] = estimate_by_group(technique, own_scores, keys, **options)
+        except NotIdentifiableError:
+            continue
+    return results
