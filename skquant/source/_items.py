@@ -15,7 +15,7 @@ def check_items(items: Any) -> Any:
         raise TypeError(f"The items are a single {type(items).__name__}. Pass a list of items.")
     if isinstance(items, Iterator):
         return list(items)
-    return items if hasattr(items, "__len__") else np.atleast_1d(items)
+    return items if hasattr(items, "__len__") else np.atleast_1d(np.asarray(items))
 
 
 def count_items(items: Any) -> int:
