@@ -387,13 +387,16 @@ class BaseQuantifier(BaseEstimator, ABC):
         """
         check_same_index(X=X, y=y, sample_weight=sample_weight)
         target = self._estimate(self._open(X, sample_weight), False)
-        labels = check_column(y, round(target.sizes[0, 0]), "y")
-        hits = labels[:, None] == self.classes_
-        if not hits.any(axis=1).all():
-            raise ValueError(f"y has classes that fit did not see. Use {self.classes_.tolist()}.")
+        hits = self._one_hot(y, round(target.sizes[0, 0]))
         weights = None if sample_weight is None else np.asarray(sample_weight)
         truth = np.average(hits, axis=0, weights=weights)
         return -float(np.abs(target.prevalence[0] - truth).mean())
+
+    def _one_hot(self, y: Any, n_items: int) -> Array:
+        hits = check_column(y, n_items, "y")[:, None] == self.classes_
+        if not hits.any(axis=1).all():
+            raise ValueError(f"y has classes that fit did not see. Use {self.classes_.tolist()}.")
+        return hits
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_state" in vars(self)
