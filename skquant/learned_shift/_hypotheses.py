@@ -18,7 +18,10 @@ from skquant.learned_shift._effects import Effect
 from skquant.learned_shift._keys import Places
 from skquant.learned_shift._profiles import Histograms, Profiles
 
-P = dict(b0=0.5, b=1.0, t0=0.0, t=0.3, tau=0.6, kappa=0.4, eff=0.5, spike=0.2, clip=3.0, ic=1.5)
+_ASSUMPTION_PRIOR = 0.2
+# Priors in log odds. The response to the scores runs from -1, where shares ignore them, upward.
+_RESPONSE_MEAN, _RESPONSE_SIZE, _DENSITY_RESPONSE_SIZE = 0.5, 1.0, 0.3
+_OWN_SIZE, _GROWING_SIZE, _SHARED_SIZE = 0.6, 0.4, 0.5
 
 
 class Terms(NamedTuple):
@@ -92,13 +95,13 @@ class Shifts:
     @property
     def tempered(self) -> Array:
         """The offset under stable densities, which a poor fit can send far out, held in."""
-        return P["clip"] * np.tanh(self.of_labels / P["clip"])
+        return 3 * np.tanh(self.of_labels / 3)
 
 
 @dataclass(frozen=True)
 class StableCurve:
-    name = "curve"
     prior: float
+    position = 0.0
     typical_sizes = ()
 
     def terms(self, shifts: Shifts) -> Terms:
@@ -108,8 +111,8 @@ class StableCurve:
 
 @dataclass(frozen=True)
 class StableDensities:
-    name = "densities"
     prior: float
+    position = 1.0
     typical_sizes = ()
 
     def terms(self, shifts: Shifts) -> Terms:
@@ -122,14 +125,14 @@ def _fixed(mean: Array, errors: Array, variance: Array) -> Terms:
 
 @dataclass(frozen=True)
 class Drift:
-    name = "neither"
     prior: float
     effects: list[Effect]
+    position = 0.5
 
     @property
     def typical_sizes(self) -> tuple[float, ...]:
         """Of a group's own effect, of its part that grows with the shift, and of shared ones."""
-        return (P["tau"], P["kappa"]) + (P["eff"],) * len(self.effects)
+        return (_OWN_SIZE, _GROWING_SIZE) + (_SHARED_SIZE,) * len(self.effects)
 
     def terms(self, shifts: Shifts) -> Terms:
         moved, one = shifts.of_scores, np.ones_like(shifts.noise)
@@ -137,9 +140,9 @@ class Drift:
         own = [shifts.curve_errors, *(np.broadcast_to(c, (len(one), *c.shape)) for c in shared)]
         missed = [one * (1 - (columns**2).sum(axis=1)).clip(0) for columns in shared]
         return Terms(
-            P["b0"] * moved + P["t0"] * shifts.tempered,
+            _RESPONSE_MEAN * moved,
             np.concatenate(own, axis=2),
-            np.stack([P["b"] * moved, P["t"] * shifts.tempered], axis=2),
+            np.stack([_RESPONSE_SIZE * moved, _DENSITY_RESPONSE_SIZE * shifts.tempered], axis=2),
             np.array([0 * one, one, moved**2, *missed]),
             np.repeat([0, *range(3, 3 + len(shared))], [columns.shape[2] for columns in own]),
         )
@@ -151,10 +154,10 @@ Hypothesis = StableCurve | StableDensities | Drift
 def make_hypotheses(candidates: list[list[Effect]]) -> list[Hypothesis]:
     """Each assumption starts with one chance in five, and time order with even odds."""
     unordered, *ordered = candidates
-    drift = (1 - 2 * P["spike"]) / (2 if ordered else 1)
+    drift = (1 - 2 * _ASSUMPTION_PRIOR) / (2 if ordered else 1)
     return [
-        StableCurve(P["spike"]),
-        StableDensities(P["spike"]),
+        StableCurve(_ASSUMPTION_PRIOR),
+        StableDensities(_ASSUMPTION_PRIOR),
         Drift(drift, unordered),
         *(Drift(drift / len(ordered), effects) for effects in ordered),
     ]

@@ -31,7 +31,7 @@ def _in_days(value: Any) -> float | None:
     if not isinstance(value, str | datetime.date | np.datetime64):
         return None
     try:
-        return float(np.datetime64(value, "us").astype(np.int64)) / 86_400e6
+        return float(np.array(value, "datetime64[us]").astype(np.int64)) / 86_400e6
     except ValueError:  # text such as 2024-02-31
         return None
 
@@ -75,6 +75,11 @@ class KeyIndex:
         if keys is None:
             return cls([], [], [], {}, None)
         columns = _columns(keys)
+        if len(columns) != len(names):
+            raise ValueError(
+                f"sample_groups has {len(names)} key(s), but base_groups has {len(columns)}. "
+                "Pass the same key columns."
+            )
         values = [[_canonical(value)[1] for value in column] for column in columns]
         return cls(
             names,
@@ -83,6 +88,16 @@ class KeyIndex:
             {key: g for g, key in enumerate(zip(*values, strict=True))},
             _find_time_key(columns, names, time),
         )
+
+    def positions(self, sample_keys: list[Any]) -> Array:
+        """Where the labeled groups stand among the base's."""
+        positions = self.locate(sample_keys, "sample_groups").group
+        if positions.min() < 0:
+            raise ValueError(
+                f"sample_groups has the key {sample_keys[positions.argmin()]!r}, which base_groups "
+                "lacks. The base must hold the scores of every group with labels."
+            )
+        return positions
 
     def locate(self, keys: list[Any] | None, name: str) -> Places:
         n_groups = 1 if keys is None else len(keys)

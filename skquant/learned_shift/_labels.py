@@ -18,7 +18,9 @@ from skquant.learned_shift._linear import Evidence
 from skquant.learned_shift._profiles import NODES, Histograms, by_group
 
 _SLOPE_SPREADS = np.geomspace(0.03, 0.6, 12)[:, None, None]
-_QUADRATURE = ((-(3**0.5), 1 / 6), (0.0, 2 / 3), (3**0.5, 1 / 6))
+_STEPS = 3
+# Gauss-Hermite points and weights for a standard normal.
+QUADRATURE = ((-(3**0.5), 1 / 6), (0.0, 2 / 3), (3**0.5, 1 / 6))
 
 
 def label_worth(calibrated: Calibrated, groups: Array) -> Array:
@@ -41,13 +43,14 @@ def label_worth(calibrated: Calibrated, groups: Array) -> Array:
 class GroupLabels:
     """The labels of the labeled groups, and a Gaussian approximation to their likelihood."""
 
-    log_odds: Array  # (classes, labels), under the pooled curve
+    chances: Array  # (classes, labels), under the pooled curve
     hits: Array
     groups: Array
     worth: Array
     histograms: Histograms
 
     def __post_init__(self) -> None:
+        self.log_odds = logit(self.chances)
         shape = self.histograms.mass.shape[:2]
         self._members = by_group(self.worth, self.groups, shape[1])
         self.slopes, self._levels = np.zeros(shape), np.zeros(shape)
@@ -81,7 +84,7 @@ class GroupLabels:
         logits += (self._levels + offsets)[:, self.groups]
         deviation = (gain * np.sqrt(np.minimum(variances, 3)))[:, self.groups]
         residuals, spread = self.hits.copy(), np.zeros_like(logits)
-        for point, weight in _QUADRATURE:
+        for point, weight in QUADRATURE:
             chance = expit(logits + point * deviation)
             residuals -= weight * chance
             spread += weight * chance * (1 - chance)
@@ -92,12 +95,12 @@ class GroupLabels:
         slope_pull = self._total(residuals * lever) + mixed * offsets + second * self.slopes
         return first, mixed, second, pull, slope_pull
 
-    def update(self, offsets: Array, variances: Array, n_steps: int) -> Evidence:
+    def update(self, offsets: Array, variances: Array) -> Evidence:
         """Approximate the likelihood anew where the offsets' posterior now lies."""
         # What everything but a group's own labels says of it.
         outside = np.maximum(1 / variances - self.evidence.precision, 0.1)
         outside_pull = offsets * (outside + self.evidence.precision) - self.evidence.pull
-        for _ in range(n_steps):
+        for _ in range(_STEPS):
             first, mixed, second, pull, slope_pull = self._expand(offsets, variances)
             slope_precision = second - mixed**2 / (first + outside)
             net_pull = slope_pull - mixed * (pull + outside_pull) / (first + outside)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, ndtr, ndtri, softmax
+from scipy.special import ndtr, ndtri, softmax
 
 from skquant._design import effective_size
 from skquant._typing import Array
@@ -136,10 +136,10 @@ def _normal_points(n_dimensions: int) -> Array:
     return np.vstack([half, -half]) / np.sqrt((half**2).mean(axis=0))
 
 
-def thin(log_weights: Array, order: Array, most: int) -> tuple[Array, Array]:
-    """At most ``most`` of the points, evenly spaced in weight along ``order``, and new weights."""
-    below = np.exp(log_weights[order] - logsumexp(log_weights)).cumsum()
-    picked, counts = np.unique(
-        below.searchsorted((np.arange(most) + 0.5) / most), False, False, True
-    )
-    return order[picked], counts / most
+def thin(sizes: Array, log_weights: Array, most: int) -> tuple[Array, Array]:
+    """At most ``most`` rows of ``sizes``, evenly spaced in weight, and their new weights."""
+    order = sizes[:, :2].sum(axis=1).argsort()
+    levels = (np.arange(most) + 0.5) / most
+    picked = softmax(log_weights[order]).cumsum().searchsorted(levels)
+    picked, counts = np.unique(picked, return_counts=True)
+    return sizes[order[picked]], counts / most

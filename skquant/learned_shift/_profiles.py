@@ -61,12 +61,16 @@ class Histograms:
     def _log_odds(self) -> Array:
         return np.log(self.mass @ _SHIFTED) - np.log(self.mass @ (1 - _SHIFTED))
 
+    @cached_property
+    def _log_spreads(self) -> Array:
+        return np.log(self.mass @ (_SHIFTED * (1 - _SHIFTED)))
+
     def share(self, offsets: Array) -> Array:
         return expit(_look_up(self._log_odds, offsets))
 
     def spread(self, offsets: Array) -> Array:
         """The mean variance of an item's label, which is also the slope of :meth:`share`."""
-        return np.exp(_look_up(np.log(self.mass @ (_SHIFTED * (1 - _SHIFTED))), offsets))
+        return np.exp(_look_up(self._log_spreads, offsets))
 
     def offset(self, shares: Array) -> Array:
         """The inverse of :meth:`share`."""

@@ -7,10 +7,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from skquant.learned_shift._hypotheses import Drift
-from skquant.learned_shift._model import ShiftModel
+from skquant.learned_shift._model import MIN_GROUPS, MIN_LABELS, ShiftModel
 
-MIN_GROUPS = 3
-MIN_LABELS = 5  # a group with fewer counts as that part of a group
 _CONVINCING = 0.5
 
 
@@ -52,15 +50,14 @@ class ShiftSummary:
     @classmethod
     def of(cls, model: ShiftModel) -> Self:
         chances, variances = model.posterior.chances, _variances(model)
-        total = sum(variances.values())
+        total, (position, low, high) = sum(variances.values()), _position(model)
         slope = model.baseline.whole.spread(np.zeros_like(model.baseline.share)).mean()
         return cls(
-            bool(np.minimum(model.n_labels / MIN_LABELS, 1).sum() > MIN_GROUPS - 1e-9),
+            model.is_learned,
             int(np.count_nonzero(model.n_labels)),
-            *(float(chances[0]), float(chances[1])),
-            *_position(model),
+            *(float(chances[0]), float(chances[1]), position, low, high),
             float(slope * total**0.5),
-            {name: variance / total for name, variance in variances.items()},
+            {name: variance / max(total, 1e-300) for name, variance in variances.items()},
             float(chances[3:].sum() / max(chances[2:].sum(), 1e-300)) if len(chances) > 3 else None,
         )
 
@@ -115,8 +112,7 @@ class ShiftSummary:
 
 def _variances(model: ShiftModel) -> dict[str, float]:
     variances: dict[str, float] = {}
-    for weight, number, coefficients in model.posterior.components:
-        hypothesis = model.posterior.hypotheses[number]
+    for weight, hypothesis, coefficients in model.posterior.components:
         if isinstance(hypothesis, Drift):
             own, growing, *shared = coefficients.sizes[1:] ** 2
             own += growing * (model.shifts.of_scores**2).mean()
@@ -139,8 +135,8 @@ def _position(model: ShiftModel) -> list[float]:
     if full < 1e-12:
         return [np.nan] * 3
     rows = []
-    for weight, number, fitted in model.posterior.components:
-        terms = model.posterior.hypotheses[number].terms(shifts)
+    for weight, hypothesis, fitted in model.posterior.components:
+        terms = hypothesis.terms(shifts)
         common = np.tensordot(direction, terms.common, axes=2)
         mean = np.vdot(direction, terms.mean) + common @ fitted.common_mean
         rows.append([weight, mean / full, np.linalg.norm(common @ fitted.common_root) / full])
@@ -148,4 +144,4 @@ def _position(model: ShiftModel) -> list[float]:
     levels = means[:, None] + deviations[:, None] * ndtri((np.arange(200) + 0.5) / 200)
     ends = (levels.ravel(), [0.025, 0.975])
     bounds = np.quantile(*ends, weights=weights.repeat(200), method="inverted_cdf")
-    return [float(weights @ means), *bounds.tolist()]
+    return [float(weights @ means / weights.sum()), *bounds.tolist()]
