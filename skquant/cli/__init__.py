@@ -1,0 +1,79 @@
+"""The ``skquant`` command. It uses only the library's public API."""
+
+import io
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+
+from skquant._extras import import_extra
+from skquant.cli._arguments import make_parser
+
+__all__ = ["main"]
+
+_EXTRAS = ("duckdb", "matplotlib", "openpyxl", "tqdm")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit code.
+
+    Parameters
+    ----------
+    argv : sequence of str, optional
+        The words after ``skquant``. The default is the process's own.
+
+    Returns
+    -------
+    int
+        0 if done, 1 for a problem with a file, and 130 if interrupted. A mistake in the options
+        exits with 2.
+    """
+    parser = make_parser()
+    options = parser.parse_args(argv)
+    if options.command != "demo" and not options.date and (options.period or options.date_format):
+        parser.error("--period and --date-format need --date, the column of dates")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        for module in _EXTRAS:
+            if find_spec(module) is None:
+                import_extra(module, "cli")
+    except ModuleNotFoundError as error:
+        return _fail(error)
+    return _run(options)
+
+
+def _run(options: Namespace) -> int:
+    import duckdb
+
+    from skquant.cli._console import UserError, printable
+    from skquant.cli._files import open_database
+    from skquant.cli._table import Layout
+
+    command = import_module(f"skquant.cli._{options.command}")
+    try:
+        with open_database() as database:
+            command.run(database, options, Layout.of(options))
+        sys.stdout.flush()
+    except BrokenPipeError:  # as after "| head"
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (UserError, OSError) as error:
+        return _fail(printable(error))
+    except ValueError as error:  # the library's own refusals
+        return _fail(printable(error).replace("pos_label=", "--positive"))
+    except (MemoryError, duckdb.OutOfMemoryException):
+        return _fail("There is not enough memory. Use fewer groups, or fewer files at a time.")
+    except (KeyboardInterrupt, RuntimeError) as error:
+        # DuckDB wraps the interruption of a query.
+        if not isinstance(error.__cause__ or error, KeyboardInterrupt):
+            raise
+        _fail("Interrupted.")
+        return 130
+    return 0
+
+
+def _fail(message: object) -> int:
+    print(f"skquant: error: {message}", file=sys.stderr)
+    return 1

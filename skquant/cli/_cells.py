@@ -1,0 +1,142 @@
+"""A whole data set reduced, in one pass, to counts of nearly equal scores in each group."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+import skquant as sq
+from skquant._typing import Array
+from skquant.cli._console import UserError, count, listed
+from skquant.cli._table import Layout, Table, stack_scores, tidy_key
+
+MAX_GROUPS = 100_000
+# A cell spans 3% in odds, and stands at the middle of its scores: the error is of second order.
+_CELLS_PER_LOGIT = 32
+
+
+@dataclass(frozen=True)
+class Cells:
+    scores: Array
+    counts: Array
+    exposure: Array | None
+    codes: Array  # each cell's position in ``groups``
+    groups: list[tuple[str, ...]]
+    n_rows: int
+    mean_top_score: float
+
+    @property
+    def counted(self) -> sq.ScoreCounts:
+        return sq.ScoreCounts(self.scores, self.counts)
+
+    @property
+    def weights(self) -> Array:
+        return self.counts if self.exposure is None else self.counts * self.exposure
+
+    @property
+    def keys(self) -> list[Array]:
+        """For each key, the groups' values."""
+        return [np.array(column) for column in zip(*self.groups, strict=True)]
+
+    def take(self, rows: Array) -> Self:
+        exposure = None if self.exposure is None else self.exposure[rows]
+        scores, counts, codes = self.scores[rows], self.counts[rows], self.codes[rows]
+        return replace(self, scores=scores, counts=counts, exposure=exposure, codes=codes)
+
+
+def top_score(scores: Array) -> Array:
+    return scores if scores.ndim == 1 else scores.max(axis=1)
+
+
+def natural_order(group: Sequence[str]) -> list[Any]:
+    """A sort key that puts week 2 before week 10."""
+    pieces = [re.split(r"(\d{1,30})", value) for value in group]
+    return [[int(p) if k % 2 else p for k, p in enumerate(each)] for each in pieces]
+
+
+def _cell_sql(layout: Layout, labeled: Array) -> str:
+    if layout.probabilities:
+        position = "ln((abs(s0) + 1e-13) / (abs(1 - s0) + 1e-13))"
+    else:
+        low, center, high = np.quantile(labeled, [0.1, 0.5, 0.9])
+        spread = (high - low or np.ptp(labeled) or 1) / 4
+        position = f"4 * asinh((s0 - ({center:e})) / {spread:e})"
+    return f"try_cast(CASE WHEN ok THEN {_CELLS_PER_LOGIT} * {position} END AS INTEGER)"
+
+
+def read_cells(table: Table, layout: Layout, labeled_scores: Array) -> Cells:
+    """Reduce ``table``. With several score columns only equal rows share a cell."""
+    database, keys, scores = table.database, layout.key_fields, layout.score_fields
+    first, second = list(scores), list(scores)
+    if len(scores) == 1:
+        # Unlike a mean, the extremes do not depend on the order in which threads finish.
+        first = [f"{_cell_sql(layout, labeled_scores)} AS cell, min(s0) AS low, max(s0) AS high"]
+        second = ["cell, min(low) / 2 + max(high) / 2 AS s0"]
+    first.append("count(*) AS n")
+    second.append("CAST(sum(n) AS DOUBLE) AS n")
+    if layout.weight:
+        first.append("sum(w) AS total, sum(w * w) AS squares")
+        second.append("sum(total) AS total, sum(squares) AS squares")
+    table.total(layout, ", ".join([*keys, *first]))
+
+    names = f"CAST([{', '.join(map(tidy_key, keys))}] AS VARCHAR[])"
+    database.run(
+        f"CREATE OR REPLACE TABLE spellings AS SELECT *, dense_rank() OVER (ORDER BY name) - 1 "
+        f"AS code FROM (SELECT *, {names} AS name FROM "
+        f"(SELECT DISTINCT {', '.join(['ok', *keys])} FROM totals))"
+    )
+    n_groups = database.rows("SELECT max(code) + 1 FROM spellings")[0][0]
+    if n_groups > MAX_GROUPS:
+        raise UserError(
+            f"{listed(layout.keys)} make {n_groups:,} groups in {table.name}, over the limit of "
+            f"{MAX_GROUPS:,}. Use fewer --by columns or a longer --period."
+        )
+    named = database.rows("SELECT DISTINCT code, name FROM spellings ORDER BY code")
+    same = " AND ".join(f"totals.{k} IS NOT DISTINCT FROM spellings.{k}" for k in ["ok", *keys])
+    found = database.run(
+        f"SELECT code, {', '.join(second)} FROM totals JOIN spellings ON {same} "
+        "GROUP BY ALL ORDER BY ALL"
+    ).fetchnumpy()
+    database.run("DROP TABLE totals")
+    values, counts = stack_scores([found[name] for name in scores]), found["n"]
+    mean = float(np.average(top_score(values), weights=counts))
+    groups = [tuple(name) for _, name in named]
+    cells = Cells(values, counts, None, found["code"], groups, round(counts.sum()), mean)
+    if layout.weight:
+        cells = _without_weightless(_weighted(cells, found["total"], found["squares"]), table)
+    return cells
+
+
+def _weighted(cells: Cells, total: Array, squares: Array) -> Cells:
+    """Split each cell into items of one weight and of none, with the same three totals."""
+    total, squares = _without_last_digits(total), _without_last_digits(squares)
+    each = np.divide(squares, total, out=np.zeros(len(total)), where=total > 0)
+    seen = np.divide(total, each, out=np.zeros(len(total)), where=each > 0).clip(max=cells.counts)
+    counts = np.column_stack([seen, cells.counts - seen]).ravel()
+    exposure = np.column_stack([each, np.zeros(len(each))]).ravel()
+    doubled = cells.take(np.arange(len(seen)).repeat(2))
+    return replace(doubled, counts=counts, exposure=exposure).take(counts > 0)
+
+
+def _without_last_digits(sums: Array) -> Array:
+    """Drop the digits that depend on the order of a parallel sum."""
+    fraction, exponent = np.frexp(sums)
+    return np.ldexp(fraction.astype(np.float32).astype(float), exponent)
+
+
+def _without_weightless(cells: Cells, table: Table) -> Cells:
+    has_weight = np.bincount(cells.codes, cells.weights) > 0
+    if has_weight.all():
+        return cells
+    if not has_weight.any():
+        raise UserError(f"Every weight in {table.name} is 0. Name another column with --weight.")
+    empty = [", ".join(cells.groups[at]) for at in np.flatnonzero(~has_weight)]
+    table.notes.append(
+        f"Left out {count(len(empty), 'group')} of {table.name} whose weights are all 0: "
+        f"{listed(empty, 5)}."
+    )
+    cells = cells.take(has_weight[cells.codes])
+    groups = [cells.groups[at] for at in np.flatnonzero(has_weight)]
+    return replace(cells, codes=(has_weight.cumsum() - 1)[cells.codes], groups=groups)

@@ -1,0 +1,74 @@
+"""The library's diagnostics, run on a study and put in plain words."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skquant import diagnostics
+from skquant.cli._console import count
+from skquant.cli._study import Study
+
+_FEW_LABELS = 10
+
+
+class Check(NamedTuple):
+    name: str
+    passed: bool
+    text: str
+
+
+def run_checks(study: Study) -> list[Check]:
+    found = (_labels(study), _agreement(study), _fit(study), _change(study), _boundary(study))
+    return [check for check in found if check is not None]
+
+
+def _labels(study: Study) -> Check:
+    counts = {label: int(np.sum(study.labels == label)) for label in study.first.classes.tolist()}
+    rarest = min(counts, key=counts.__getitem__)
+    text = f"The rarest class, {rarest}, has {count(counts[rarest], 'label')}."
+    if counts[rarest] < _FEW_LABELS:
+        return Check("Labels", False, f"{text} That says little about it: label more items.")
+    return Check("Labels", True, text)
+
+
+def _agreement(study: Study) -> Check | None:
+    if len(study.estimates) < 2:
+        return None
+    curve, densities = study.estimates.values()
+    apart = ((curve.low > densities.high) | (densities.low > curve.high)).any(axis=1)
+    text = "The two assumptions' intervals overlap. Both could still be wrong."
+    if apart.any():
+        where = f" in {apart.sum():,} of {len(apart):,} groups" if len(apart) > 1 else ""
+        text = (
+            f"The two assumptions disagree{where}. Report both, or label a sample of the target: "
+            "skquant sample, with the same --by and --date."
+        )
+    return Check("Assumptions", not apart.any(), text)
+
+
+def _fit(study: Study) -> Check | None:
+    target = study.target
+    if study.design.base is target or len(set(study.labels.tolist())) < 2:
+        return None
+    found = diagnostics.check_fit(
+        study.technique("curve"), target.counted, sample_weight=target.exposure
+    )
+    text = " ".join(str(found).splitlines())
+    return Check("Fit to the target", found.passed and found.outside_share < 0.05, text)
+
+
+def _change(study: Study) -> Check | None:
+    if study.changes is None:
+        return None
+    return Check("Change of classifier", study.changes.passed, str(study.changes))
+
+
+def _boundary(study: Study) -> Check | None:
+    densities = study.estimates.get("densities")
+    if densities is None or len(densities.classes) > 2 or not densities.at_boundary.any():
+        return None
+    text = (
+        f"Stable class densities put {count(densities.at_boundary.any(axis=1).sum(), 'estimate')} "
+        "at exactly 0% or 100%. The class may be very rare there, or the assumption may not hold."
+    )
+    return Check("Boundary", False, text)

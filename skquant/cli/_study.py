@@ -1,0 +1,246 @@
+"""From the files to estimates under each assumption in use."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import skquant as sq
+from skquant._typing import Array
+from skquant.cli._cells import Cells, natural_order, read_cells
+from skquant.cli._console import UserError, count, listed, progress
+from skquant.cli._design import find_design
+from skquant.cli._files import Database
+from skquant.cli._labeled import Labeled
+from skquant.cli._table import Layout, Table
+from skquant.cli._votes import find_class
+
+ASSUMPTIONS = {
+    "curve": "stable calibration curve",
+    "densities": "stable class densities",
+    "learned": "learned shift",
+}
+_TECHNIQUES = {"curve": sq.CalibratedCount, "densities": sq.MaximumLikelihood}
+
+
+class Paths(NamedTuple):
+    target: list[Path]
+    labeled: Path
+    base: list[Path]
+
+
+class Overall(NamedTuple):
+    """The whole target's shares."""
+
+    basis: str
+    prevalence: Array
+    low: Array
+    high: Array
+
+
+class Study:
+    """Everything that ``skquant estimate`` finds.
+
+    Attributes
+    ----------
+    estimates : dict of str to GroupEstimates
+        By assumption.
+    choice : str
+        Which assumptions are in use, and why.
+    """
+
+    def __init__(self, database: Database, paths: Paths, layout: Layout, options: Namespace):
+        self.options, self._fitted = options, dict[str, Any]()
+        table = Table(database, paths.target, layout.landmarks)
+        self.name = table.name
+        labeled = Labeled(database, paths.labeled, layout.spelled_as(table.files[0]), options.label)
+        self.labeled, self.notes = labeled, labeled.notes
+        source, origin = "option" if paths.base else "target", table
+        if _same(paths.base, [paths.labeled]) and not _same(paths.base, paths.target):
+            source = "labels"
+        elif paths.base and not _same(paths.base, paths.target):
+            origin = Table(database, paths.base, layout.landmarks)
+
+        labeled.read_items(origin)
+        scores = labeled.items.scores
+        self.layout = replace(labeled.layout, probabilities=_are_probabilities(scores))
+        self.target = base = read_cells(table, self.layout, scores)
+        if origin is not table:
+            base = read_cells(origin, self.layout.within(origin.files[0]), scores)
+        # A spreadsheet may have respelled the groups' names: 2024-05 as May-24, say.
+        if self._strays(base) and labeled.tickets and labeled.was_drawn_from(base):
+            labeled.look_up(origin)
+        labeled.sort_as_drawn()
+        self.design = find_design(labeled, base, origin.name, source, options.assume)
+        self.items, self.labels = labeled.items.take(labeled.has_label), labeled.labels
+        self.positive = options.positive and find_class(options.positive, labeled.classes)
+        self.notes += table.notes + (origin.notes if origin is not table else [])
+        if self.layout.weight and self.items.exposure is None:
+            self.notes.append(
+                f"{labeled.name} has no column {self.layout.weight!r}, so items with equal scores "
+                "are taken to be alike whatever their weight."
+            )
+        with progress("Estimating"):
+            self.estimates = self._estimate()
+
+    def _strays(self, base: Cells) -> list[tuple[str, ...]]:
+        """The labeled groups that the base lacks."""
+        keys = self.labeled.items.keys if len(self.labeled.items.keys) == len(base.keys) else []
+        return sorted(set(zip(*keys, strict=True)) - set(base.groups))
+
+    def _keys(self, columns: Sequence[Array]) -> dict[str, Array]:
+        names = [*self.layout.by, *([self.layout.period] if self.layout.date else [])]
+        names = names if len(set(names)) == len(names) else self.layout.keys
+        return {name: np.asarray(key, str) for name, key in zip(names, columns, strict=True)}
+
+    def keys_of(self, cells: Cells) -> Any:
+        columns = [key[cells.codes] for key in cells.keys]
+        return self._keys(columns) if columns else cells.codes
+
+    def technique(self, assumption: str) -> Any:
+        """The fitted technique."""
+        if assumption not in self._fitted:
+            self._fitted[assumption] = self._fit(assumption)
+        return self._fitted[assumption]
+
+    def _fit(self, assumption: str) -> Any:
+        base, items, groups = self.design.base, self.items, {}
+        rows = np.ones(len(self.labels), dtype=bool)
+        if assumption == "learned" and self._obstacle is None:
+            groups["sample_groups"] = self._keys(items.keys)
+            if base is not None:
+                known = set(base.groups)
+                rows = np.array([key in known for key in zip(*items.keys, strict=True)])
+                groups["sample_groups"] = self._keys(items.take(rows).keys)
+                groups["base_groups"] = self.keys_of(base)
+        items, weights = items.take(rows), self.design.weights
+        return _TECHNIQUES.get(assumption, sq.LearnedShift)(pos_label=self.positive).fit(
+            *(items.scores, self.labels[rows], base and base.counted),
+            sample_weight=None if weights is None else weights[rows],
+            base_weight=base and base.exposure,
+            exposure=items.exposure,
+            **groups,
+        )
+
+    @cached_property
+    def _obstacle(self) -> str | None:
+        """Why the labels cannot be matched with groups."""
+        base, keys = self.design.base, self.layout.keys
+        if not keys:
+            return "there are no groups (--by or --date) to learn from"
+        if not self.items.keys or (base is not None and not base.keys):
+            return f"the labeled file or its base lacks {listed(keys)}"
+        strays = [] if base is None else self._strays(base)
+        # Groups whose weights are all 0 have been left out of the base.
+        if strays and not (self.layout.weight and self.labeled.tickets):
+            raise UserError(
+                f"{self.labeled.name} has {count(len(strays), 'group')} that its base lacks, such "
+                f"as {listed(strays[0])} in {listed(keys)}. Spell them as the base does, or "
+                "name the right files with --base."
+            )
+        return None
+
+    def _estimate(self) -> dict[str, Any]:
+        assume = self.options.assume
+        if assume:
+            self.choice = f"Assumption: {ASSUMPTIONS[assume]}, as --assume says."
+            if assume == "learned" and self._obstacle:
+                self.choice += f" But {self._obstacle}."
+            return {assume: self._by_group(assume)}
+        if self._obstacle is None and self.technique("learned").is_learned_:
+            self.choice = "Assumption: learned shift, since the labels span enough groups."
+            return {"learned": self._by_group("learned")}
+        self.choice = (
+            "Both assumptions are shown, since "
+            f"{self._obstacle or 'too few groups have labels to learn from'}. "
+            "'curve' holds if a score means the same everywhere, and 'densities' if each class "
+            "gets the same scores everywhere. Choose one with --assume, or report both."
+        )
+        estimates = {"curve": self._by_group("curve")}
+        try:
+            estimates["densities"] = self._by_group("densities")
+        except sq.NotIdentifiableError as error:
+            self.choice = f"Only 'curve' is shown, since 'densities' has no answer. {error}"
+        return estimates
+
+    def _by_group(self, assumption: str) -> Any:
+        return sq.estimate_by_group(
+            *(self.technique(assumption), self.target.counted, self.keys_of(self.target)),
+            sample_weight=self.target.exposure,
+            random_state=self.options.seed,
+        )
+
+    @property
+    def first(self) -> Any:
+        """One of the estimates, for what they share."""
+        return next(iter(self.estimates.values()))
+
+    @cached_property
+    def groups(self) -> list[tuple[int, tuple[str, ...]]]:
+        """Each group's position in the estimates and its keys, in the order of a reader."""
+        n_keys = len(self.layout.keys)
+        keys = [key if n_keys > 1 else (key,)[:n_keys] for key in self.first.groups.tolist()]
+        return sorted(enumerate(keys), key=lambda each: natural_order(each[1]))
+
+    @cached_property
+    def shown_classes(self) -> list[int]:
+        """Every class; or of two, the one that the score speaks for."""
+        classes = self.first.classes.tolist()
+        if len(classes) > 2:
+            return list(range(len(classes)))
+        if self.positive is not None:
+            return [classes.index(self.positive)]
+        if isinstance(classes[0], int) or self.items.scores.ndim == 2:
+            return [1]
+        return [int(np.argmax([self.items.scores[self.labels == c].mean() for c in classes]))]
+
+    @cached_property
+    def flagged(self) -> Array:
+        """Each group's share of scores above one half, in the order of the estimates."""
+        target = self.target
+        above = np.bincount(target.codes, target.weights * (target.scores > 0.5))
+        return above / np.bincount(target.codes, target.weights)
+
+    @cached_property
+    def changes(self) -> Any:
+        """The search for a change of classifier, if there are periods."""
+        if not self.layout.date:
+            return None
+        target = self.target
+        return sq.diagnostics.detect_classifier_change(
+            *(self.technique("curve"), target.counted, target.keys[-1][target.codes]),
+            sample_weight=target.exposure,
+        )
+
+    @cached_property
+    def overall(self) -> list[Overall]:
+        if self.design.base is self.target and self.layout.keys:
+            whole = self.technique("curve").base_interval(random_state=self.options.seed)
+            basis = "from the sampling design, with no assumption of stability"
+            return [Overall(basis, whole.prevalence, whole.low, whole.high)]
+        found = []
+        for assumption, each in self.estimates.items():
+            parts = each.total_weight / each.total_weight.sum()
+            share, (low, high) = parts @ each.prevalence, (each.low[0], each.high[0])
+            if len(parts) > 1:
+                low, high = np.quantile(parts @ each.replicates, [0.025, 0.975], axis=0)
+            bounds = np.minimum(low, share), np.maximum(high, share)
+            found.append(Overall(f"assuming {_phrase(assumption)}", share, *bounds))
+        return found
+
+
+def _phrase(assumption: str) -> str:
+    return {"curve": "a ", "learned": "the "}.get(assumption, "") + ASSUMPTIONS[assumption]
+
+
+def _same(first: list[Path], second: list[Path]) -> bool:
+    return {path.resolve() for path in first} == {path.resolve() for path in second}
+
+
+def _are_probabilities(scores: Array) -> bool:
+    sums_to_one = scores.ndim == 1 or np.abs(scores.sum(axis=1) - 1).max() <= 0.05
+    return bool(scores.min() >= 0 and scores.max() <= 1 and sums_to_one)

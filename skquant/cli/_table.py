@@ -1,0 +1,249 @@
+"""Scores, weights and group keys from a set of files. No row is left out without a word."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import duckdb
+import numpy as np
+
+from skquant.cli._console import UserError, count
+from skquant.cli._dates import date_sql, find_spelling
+from skquant.cli._files import Database, File, fold, literal, open_file
+
+BLANK_GROUP = "(blank)"
+# An item's id is its file's position times this, plus its row.
+ROWS_PER_FILE = 10**12
+_ROW_SUM_TOLERANCE = 0.05
+_DEFAULT_SCORES = ("score", "score_*")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which columns to read, and as what."""
+
+    scores: Sequence[str]
+    by: Sequence[str] = ()
+    date: str | None = None
+    period: str = "week"
+    date_format: str | None = None
+    weight: str | None = None
+    skip_unreadable: bool = False
+    probabilities: bool = False
+
+    @classmethod
+    def of(cls, options: Namespace) -> Self:
+        given = {name: getattr(options, name, None) for name in cls.__annotations__}
+        return cls(getattr(options, "score", ()), **{k: v for k, v in given.items() if v})
+
+    @property
+    def keys(self) -> list[str]:
+        return [*self.by, *([self.date] if self.date else [])]
+
+    @property
+    def landmarks(self) -> Sequence[str]:
+        return self.scores or _DEFAULT_SCORES
+
+    @property
+    def score_fields(self) -> list[str]:
+        return [f"s{k}" for k in range(len(self.scores))]
+
+    @property
+    def key_fields(self) -> list[str]:
+        return [f"k{k}" for k in range(len(self.keys))]
+
+    def spelled_as(self, file: File) -> Self:
+        """With the default score columns filled in, and wildcards expanded."""
+        many = sum(fold(column).startswith("score_") for column in file.columns) > 1
+        default = _DEFAULT_SCORES[many and not file.positions("score")]
+        scores = file.expand(self.scores or [default], "--score")
+        date = self.date and file.columns[file.find(self.date, "--date")]
+        by = [name for name in file.expand(self.by, "--by") if name != date]
+        return replace(self, scores=scores, by=by, date=date)
+
+    def within(self, file: File) -> Self:
+        """Without the groups if ``file`` lacks one of their columns."""
+        return self if all(map(file.positions, self.keys)) else replace(self, by=(), date=None)
+
+
+class _Field(NamedTuple):
+    name: str
+    position: int
+    sql: str
+    test: str = "true"
+    complaint: str = ""
+
+
+class Items(NamedTuple):
+    """Rows in memory. Unreadable numbers are NaN."""
+
+    ids: Any
+    scores: Any
+    exposure: Any
+    keys: list[Any]
+    readable: Any
+
+    def take(self, rows: Any) -> "Items":
+        exposure = None if self.exposure is None else self.exposure[rows]
+        keys = [key[rows] for key in self.keys]
+        return Items(self.ids[rows], self.scores[rows], exposure, keys, self.readable[rows])
+
+
+def tidy_key(field: str) -> str:
+    """SQL for a group's name, the same whether it comes from the data or from a sheet."""
+    text = f"nfc_normalize(trim(CAST({field} AS VARCHAR)))"
+    unguarded = rf"regexp_replace({text}, '^''(\s*[-=+@])', '\1')"
+    return f"coalesce(nullif(trim({unguarded}), ''), '{BLANK_GROUP}')"
+
+
+def stack_scores(columns: Sequence[Any]) -> Any:
+    filled = [np.ma.filled(column, np.nan) for column in columns]
+    return filled[0] if len(filled) == 1 else np.column_stack(filled)
+
+
+class Table:
+    """Files that are read as one."""
+
+    def __init__(self, database: Database, paths: Sequence[Path], landmarks: Sequence[str]) -> None:
+        self.database, self.paths = database, paths
+        self.files = [open_file(database, path, landmarks) for path in paths]
+        self.notes: list[str] = []
+        self._spellings: dict[str, str | None] = {}
+
+    @property
+    def name(self) -> str:
+        others = len(self.files) - 1
+        return self.files[0].name + (f" and {count(others, 'other file')}" if others else "")
+
+    def _spelling(self, column: str, given: str | None) -> str | None:
+        if given is not None:
+            try:
+                self.database.run(f"SELECT try_strptime('', {literal(given)})")
+            except duckdb.Error as error:
+                raise UserError(f"--date-format {given} is not a format like %d/%m/%Y.") from error
+        elif column not in self._spellings:
+            self._spellings[column] = find_spelling(self.database, self.files, column)
+        return given or self._spellings[column]
+
+    def _fields(self, file: File, layout: Layout) -> list[_Field]:
+        fields = []
+        test, complaint = "isfinite({})", "is not a number. Correct it"
+        if layout.probabilities:
+            test = "{} BETWEEN -1e-6 AND 1.000001"
+            complaint = "is not a number from 0 to 1, as the labeled items' scores are. Correct it"
+        for name, column in zip(layout.score_fields, layout.scores, strict=True):
+            at = file.find(column, "--score")
+            fields.append(_Field(name, at, _number(file, at), test.format(name), complaint))
+        if layout.probabilities and len(fields) > 1:
+            test = f"abs({' + '.join(layout.score_fields)} - 1) <= {_ROW_SUM_TOLERANCE}"
+            complaint = "and the row's other scores do not add up to 1. Correct them"
+            fields.append(_Field("total", at, "1", test, complaint))
+        if layout.weight:
+            at = file.find(layout.weight, "--weight")
+            complaint = "is not a number of 0 or more, free of thousands separators. Correct it"
+            fields.append(_Field("w", at, _amount(file, at), "w BETWEEN 0 AND 1e100", complaint))
+        for name, column in zip(layout.key_fields, layout.by, strict=False):
+            at = file.find(column, "--by")
+            fields.append(_Field(name, at, file.text(at)))
+        if layout.date:
+            name, at = layout.key_fields[-1], file.find(layout.date, "--date")
+            day = date_sql(file, at, self._spelling(layout.date, layout.date_format))
+            start = f"CAST(date_trunc({literal(layout.period)}, {day}) AS DATE)"
+            complaint = "is not a date. Write it like 2024-01-31, or give its --date-format"
+            fields.append(_Field(name, at, start, f"{name} IS NOT NULL", complaint))
+        return fields
+
+    def values(self, file: File, layout: Layout, numbered: bool = False) -> str:
+        """A relation with the scores s0..., the weight w, the keys k0..., and the flag ``ok``."""
+        fields = self._fields(file, layout)
+        read = ", ".join(f"{field.sql} AS {field.name}" for field in fields)
+        tests = " AND ".join(field.test for field in fields)
+        source = file.sql
+        if numbered:
+            source = file.numbered
+            read += f", line + {self.files.index(file) * ROWS_PER_FILE} AS id"
+        return f"(SELECT *, coalesce({tests}, false) AS ok FROM (SELECT *, {read} FROM {source}))"
+
+    def total(self, layout: Layout, columns: str) -> None:
+        """Fill the table ``totals`` with ``columns``, aggregated over each file's rows."""
+        for at, file in enumerate(self.files):
+            query = f"SELECT ok, {columns} FROM {self.values(file, layout)} GROUP BY ALL"
+            with self.database.reading(file.name):
+                start = "INSERT INTO totals" if at else "CREATE OR REPLACE TABLE totals AS"
+                self.database.run(f"{start} {query}")
+            if self.database.rows("DELETE FROM totals WHERE NOT ok")[0][0]:
+                self.account_for_unreadable(file, layout)
+        if not self.database.rows("FROM totals LIMIT 1"):
+            raise UserError(f"{self.name} has no readable rows below its header. Export it again.")
+
+    def account_for_unreadable(self, file: File, layout: Layout, among: str = "true") -> None:
+        """Stop at the first unreadable row, or count those that the user chose to skip."""
+        fields = self._fields(file, layout)
+        cases = " ".join(
+            f"WHEN NOT coalesce({field.test}, false) "
+            f"THEN {{'field': {k}, 'value': {file.text(field.position)}}}"
+            for k, field in enumerate(fields)
+        )
+        with self.database.reading(file.name):
+            n_rows, line, first = self.database.rows(
+                f"SELECT count(*), min(line), arg_min(CASE {cases} END, line) "
+                f"FROM {self.values(file, layout, True)} "
+                f"WHERE NOT ok AND NOT {file.is_blank} AND {among}"
+            )[0]
+        if not n_rows:
+            return
+        field = fields[first["field"]]
+        where = f"column {file.columns[field.position]!r}, row {line:,}"
+        rows = count(n_rows, "unreadable row")
+        if not layout.skip_unreadable:
+            value = repr(first["value"][:60]) if first["value"] else "an empty cell"
+            raise UserError(
+                f"{file.name}, {where}: {value} {field.complaint}. "
+                f"To leave out the file's {rows}, add --skip-unreadable."
+            )
+        self.notes.append(f"Left out {rows} of {file.name}; the first is at {where}.")
+
+    def fetch(self, layout: Layout, where: str) -> Items:
+        """The rows that meet a condition, in the files' order."""
+        names = ["id", "ok", *layout.score_fields, *(["w"] if layout.weight else [])]
+        select = ", ".join([*names, *(f"{tidy_key(k)} AS {k}" for k in layout.key_fields)])
+        parts = []
+        for file in self.files:
+            query = f"SELECT {select} FROM {self.values(file, layout, True)} WHERE {where}"
+            with self.database.reading(file.name):
+                parts.append(self.database.run(f"{query} ORDER BY id").fetchnumpy())
+        found = {name: np.ma.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return Items(
+            found["id"].data,
+            stack_scores([found[name] for name in layout.score_fields]),
+            found["w"].filled(np.nan) if layout.weight else None,
+            [found[name].data for name in layout.key_fields],
+            found["ok"].data,
+        )
+
+
+def among(field: str, values: Any) -> str:
+    """SQL that tests whether a field is one of some whole numbers."""
+    return f"{field} IN (SELECT unnest(CAST('{[int(value) for value in values]}' AS BIGINT[])))"
+
+
+def _number(file: File, position: int) -> str:
+    plain = f"try_cast(c{position} AS DOUBLE)"
+    if file.types[position] != "VARCHAR":
+        return plain
+    with_comma = f"try_cast(replace(c{position}, ',', '.') AS DOUBLE)"
+    return with_comma if file.semicolons else f"coalesce({plain}, {with_comma})"
+
+
+def _amount(file: File, position: int) -> str:
+    """A number that may be large, so that 1,234 could be a thousand times what it seems."""
+    mark, text = "." if file.semicolons else ",", file.text(position)
+    if file.types[position] != "VARCHAR":
+        return _number(file, position)
+    grouped = rf"regexp_full_match(trim({text}), '[1-9]\d?\d?[{mark}]\d\d\d')"
+    return (
+        f"CASE WHEN NOT contains({text}, '{mark}') OR NOT {grouped} "
+        f"THEN {_number(file, position)} END"
+    )
