@@ -14,7 +14,7 @@ from skquant._typing import Array
 from skquant.base import summarize
 from skquant.joint import normalize
 
-_MAX_RATINGS = 25
+MAX_RATINGS = 25
 
 
 class Bands:
@@ -30,10 +30,10 @@ class Bands:
         strata = calibrated.strata
         self._bins = strata.bins
         members, n_views, n_strata = strata.members, *strata.bins.shape
-        runs = _equal_runs(np.bincount(members[0], minlength=n_strata), n_bands)
+        runs = equal_runs(np.bincount(members[0], minlength=n_strata), n_bands)
         fine = None if base is None else base.strata_weights
-        ratings = np.unique(calibrated.as_counted(calibrated.scores)) if n_views == 1 else ()
-        if 0 < len(ratings) <= min(_MAX_RATINGS, calibrated.n_labels / 10):
+        ratings = find_ratings(calibrated.as_counted(calibrated.scores))
+        if len(ratings):
             # Scores between the ratings get a band of their own, which a new scale would fill.
             self._bins, runs = _Ratings(ratings), np.append(runs, runs[-1] + 1)
             fine = self._bins.matrix(calibrated.joint.scores).T @ calibrated.joint.score_density
@@ -64,6 +64,12 @@ class Bands:
         return keys, shares, effective, [each / sizes[:, 1:2] for each in others]
 
 
+def find_ratings(scores: Array) -> Array:
+    """The distinct two-class scores if they are few and repeated, as ratings are; else none."""
+    values = np.unique(scores) if scores.ndim == 1 else np.empty(0)
+    return values if len(values) <= min(MAX_RATINGS, len(scores) / 10) else values[:0]
+
+
 class _Ratings(Bins):
     def __init__(self, ratings: Array) -> None:
         self.ratings, self.shape = ratings, (1, len(ratings) + 1)
@@ -73,7 +79,7 @@ class _Ratings(Bins):
         return np.where(self.ratings[at] == scores, at, len(self.ratings))
 
 
-def _equal_runs(counts: Array, n_runs: int) -> Array:
+def equal_runs(counts: Array, n_runs: int) -> Array:
     """Join neighboring strata into runs with about equal ``counts``; a large tie stands alone."""
     middles = (counts.cumsum() - counts / 2) / counts.sum()
     # With few distinct scores, the small ones are worth a run each.

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import tee
 from typing import Any
@@ -33,31 +34,44 @@ def learned_calibration(technique: BaseQuantifier) -> Calibrated:
     if technique._uses_labels:
         return old
     if old.base is None or old.n_classes > 2:
-        # The base's rows were totaled under another curve, so only their weights carry over.
-        design = replace(old.design, selection=old.weights, exposure=None)
-        return Calibrated(old.reader, old.scores, old.labels, design, AutoCalibrator())
+        return _on_weights(old, AutoCalibrator())
     new = Calibrated(old.reader, old.scores, old.labels, old.design, AutoCalibrator())
     new.base, new.expects_base = old.base, True
     return new
 
 
+def _on_weights(old: Calibrated, calibrator: Any) -> Calibrated:
+    """A base of rows is kept only as one technique's totals; others get it through the weights."""
+    design = replace(old.design, selection=old.weights, exposure=None)
+    return Calibrated(old.reader, old.scores, old.labels, design, calibrator)
+
+
+def technique_like(kind: Any, technique: BaseQuantifier) -> Any:
+    """``technique`` if it is of this ``kind``, or else a default one with its calibration."""
+    if isinstance(technique, kind):
+        return technique
+    new, calibrated = kind(), learned_calibration(technique)
+    features = new._features(calibrated)
+    if features is not None and calibrated.n_classes > 2:
+        calibrated = _on_weights(calibrated, AutoCalibrator())
+    new._learn(calibrated, features)
+    new._state, new.classes_ = calibrated, technique.classes_
+    return new
+
+
 def siblings(technique: BaseQuantifier, takes_scores: bool = False) -> dict[str, Any]:
     """``technique`` for its own assumption and the default for the other; None if unfittable."""
-    calibrated = copy.copy(learned_calibration(technique))
+    technique = copy.copy(technique)
+    technique._state = copy.copy(technique._calibrated)
     if takes_scores:
-        calibrated.reader = replace(calibrated.reader, source=None)
-    found: dict[str, Any] = {}
+        technique._state.reader = replace(technique._state.reader, source=None)
+    if assumption_of(technique) is None:
+        technique = technique_like(CalibratedCount, technique)
+    found: dict[str, Any] = dict.fromkeys(_DEFAULTS)
     for name, kind in _DEFAULTS.items():
-        if name == assumption_of(technique):
-            found[name] = copy.copy(technique)
-        else:
-            found[name] = kind()
-            try:
-                found[name]._learn(calibrated, None)
-            except NotIdentifiableError:
-                found[name] = None
-                continue
-        found[name]._state, found[name].classes_ = calibrated, technique.classes_
+        with suppress(NotIdentifiableError):
+            is_own = name == assumption_of(technique)
+            found[name] = technique if is_own else technique_like(kind, technique)
     return found
 
 
