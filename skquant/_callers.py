@@ -6,7 +6,7 @@ is calling it.
 """
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from numbers import Real
 from types import FrameType
 from typing import Any
@@ -45,15 +45,24 @@ def refuse_sliced_base(items: Any, base: Any, n_labels: int) -> None:
 
 def through_pipeline(estimator: Any, reader: Any, items: Any, base: Any) -> Any:
     """``base`` in the form of the labeled ``items``, after any steps before ``estimator``."""
-    steps, raw, is_parallel = _skipped_steps(estimator)
-    if not steps or not _is_raw(base, raw, items):
-        return base
-    if is_parallel and not _are_equal(raw, items):
-        raise ValueError(
-            "The search's workers got base_scores without the earlier steps of the Pipeline "
-            f"around it. Put the pipeline inside the search, or do this: {_ROUTE_IT}"
-        )
-    return transform(steps, base)
+    steps, raw = _skipped_steps(estimator)
+    return transform(steps, base) if steps and _is_raw(base, raw, items) else base
+
+
+def refuse_blind_workers() -> None:
+    """Refuse a parallel search inside a pipeline, since its workers cannot see the pipeline.
+
+    Cloning is the only thing that such a search is sure to do with a technique in this process.
+    """
+    search, given = next(_fit_calls(), (None, {}))
+    bases = [v for name, v in given.get("params", {}).items() if name.endswith("base_scores")]
+    if bases and effective_n_jobs(getattr(search, "n_jobs", 1)) > 1:
+        steps, raw = _skipped_steps(search)
+        if steps and not _are_equal(raw, given["X"]) and _is_raw(bases[0], raw, given["X"]):
+            raise ValueError(
+                "A search's workers would get base_scores without the earlier steps of the "
+                f"Pipeline around it. Put the pipeline inside the search, or: {_ROUTE_IT}"
+            )
 
 
 def earlier_steps(pipeline: Pipeline) -> list[Any]:
@@ -78,27 +87,29 @@ def _callers() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def _skipped_steps(estimator: Any) -> tuple[list[Any], Any, bool]:
-    """The steps that the base went around, their input, and whether workers fitted copies."""
-    steps: list[Any] = []
-    raw, is_routed, has_workers, is_parallel = None, False, False, False
+def _fit_calls() -> Iterator[tuple[Any, Mapping[str, Any]]]:
+    """The estimators whose ``fit`` is running, innermost first, with its arguments."""
     for frame in _callers():
-        caller = frame.f_locals.get("self") if frame.f_code.co_name == "fit" else None
-        if caller is estimator or not isinstance(caller, BaseEstimator):
-            continue
-        if not isinstance(caller, Pipeline):
-            has_workers |= effective_n_jobs(getattr(caller, "n_jobs", 1)) > 1
-        elif caller.steps[-1][1] is not estimator:
-            break
-        elif "base_scores" in (caller.transform_input or ()):
-            is_routed |= bool(earlier_steps(caller))
-        elif earlier_steps(caller):
-            if is_routed:
-                raise ValueError(f"base_scores skipped an outer Pipeline's steps. {_ROUTE_IT}")
-            steps, raw = earlier_steps(caller) + steps, frame.f_locals["X"]
-            is_parallel = has_workers
+        if frame.f_code.co_name == "fit" and isinstance(frame.f_locals.get("self"), BaseEstimator):
+            yield frame.f_locals["self"], frame.f_locals
+
+
+def _skipped_steps(estimator: Any) -> tuple[list[Any], Any]:
+    """The steps that the base went around, and the sample as the first of them got it."""
+    steps: list[Any] = []
+    raw, is_routed = None, False
+    for caller, given in _fit_calls():
+        if isinstance(caller, Pipeline) and caller is not estimator:
+            if caller.steps[-1][1] is not estimator:
+                break
+            if "base_scores" in (caller.transform_input or ()):
+                is_routed |= bool(earlier_steps(caller))
+            elif earlier_steps(caller):
+                if is_routed:
+                    raise ValueError(f"base_scores skipped an outer Pipeline's steps. {_ROUTE_IT}")
+                steps, raw = earlier_steps(caller) + steps, given["X"]
         estimator = caller
-    return steps, raw, is_parallel
+    return steps, raw
 
 
 def _is_raw(base: Any, raw: Any, transformed: Any) -> bool:

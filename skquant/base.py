@@ -13,7 +13,7 @@ from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.metadata_routing import UNUSED
 
 from skquant._calibrated import Calibrated
-from skquant._callers import refuse_sliced_base, through_pipeline
+from skquant._callers import refuse_blind_workers, refuse_sliced_base, through_pipeline
 from skquant._fitting import read_sample
 from skquant._items import assign_classes, match_shares
 from skquant._scores.features import Features
@@ -76,8 +76,9 @@ class BaseQuantifier(BaseEstimator, ABC):
     pos_label: Any
     _uses_labels: ClassVar[bool] = True
 
-    __metadata_request__fit: ClassVar = {"scores": UNUSED, "labels": UNUSED, "base_scores": True}
-    __metadata_request__score: ClassVar = {"target_scores": UNUSED, "labels": UNUSED}
+    __metadata_request__fit: ClassVar = {"scores": UNUSED, "labels": UNUSED} | dict.fromkeys(
+        ("base_scores", "base_weight", "exposure", "clusters", "strata"), True
+    )
 
     def _calibrator(self) -> BaseCalibrator:
         return make_calibrator(self.calibration)
@@ -397,6 +398,10 @@ class BaseQuantifier(BaseEstimator, ABC):
         if not hits.any(axis=1).all():
             raise ValueError(f"y has classes that fit did not see. Use {self.classes_.tolist()}.")
         return hits
+
+    def __sklearn_clone__(self) -> Self:
+        refuse_blind_workers()
+        return super().__sklearn_clone__()
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_state" in vars(self)
