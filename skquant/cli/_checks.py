@@ -9,6 +9,7 @@ from skquant.cli._console import count
 from skquant.cli._study import Study
 
 _FEW_LABELS = 10
+_LABELS_TO_FOLLOW = 100
 
 
 class Check(NamedTuple):
@@ -58,9 +59,26 @@ def _fit(study: Study) -> Check | None:
 
 
 def _change(study: Study) -> Check | None:
-    if study.changes is None:
-        return None
-    return Check("Change of classifier", study.changes.passed, str(study.changes))
+    found = study.changes
+    if found is None or found.passed:
+        return found and Check("Change of classifier", True, str(found))
+    periods = study.items.keys[-1].astype(str) if study.items.keys else np.array([], str)
+    n_by_era = np.bincount(np.searchsorted(found.changes, periods, "right"), minlength=2)
+    remedy = (
+        "The estimates do not allow for it. Put the periods from then on in a file of their own, "
+        "and sample, label and estimate that."
+    )
+    has_all_eras = len(n_by_era) > len(found.changes) and n_by_era.min() >= _LABELS_TO_FOLLOW
+    if "learned" in study.estimates and has_all_eras:
+        remedy = (
+            "There are labels on both sides, so the learned shift follows it, but take care when "
+            "you compare the periods next to it."
+        )
+    text = (
+        f"The classifier seems to have changed at {' and '.join(found.changes)}: the scores jump "
+        f"in a way that no change of prevalence explains. {remedy}"
+    )
+    return Check("Change of classifier", False, text)
 
 
 def _boundary(study: Study) -> Check | None:

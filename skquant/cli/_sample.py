@@ -28,9 +28,12 @@ _POOL_SCORES = 1_000_000
 
 def run(database: Database, options: Namespace, layout: Layout) -> None:
     labels = write_sheet(database, options, layout)
-    flags = [("--score", name) for name in layout.scores] + [("--by", name) for name in layout.by]
-    flags += [("--date", layout.date), ("--period", layout.date and layout.period)]
-    flags += [("--date-format", layout.date_format), ("--weight", layout.weight)]
+    flags = [
+        *(("--score", name) for name in layout.scores),
+        *(("--by", name) for name in layout.by),
+        *(("--date", layout.date), ("--period", layout.date and layout.period)),
+        *(("--date-format", layout.date_format), ("--weight", layout.weight)),
+    ]
     command = ["skquant", "estimate", *options.base, "--calibration", str(options.output)]
     command += [word for flag, value in flags if value for word in (flag, value)]
     command += ["--skip-unreadable"] * layout.skip_unreadable
@@ -127,7 +130,7 @@ def _all_columns(base: Table) -> dict[tuple[str, int], str]:
 
 def _read_rows(base: Table, ids: Array, columns: list[tuple[str, int]]) -> dict[int, list[Any]]:
     """The chosen items' cells, as their files spell them."""
-    rows = {}
+    rows: dict[int, list[Any]] = {}
     for position in np.unique(ids // ROWS_PER_FILE).tolist():
         file, start = base.files[position], position * ROWS_PER_FILE
         own = {identity: file.text(at) for at, identity in enumerate(_identities(file.columns))}

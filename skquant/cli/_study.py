@@ -56,7 +56,7 @@ class Study:
     def __init__(self, database: Database, paths: Paths, layout: Layout, options: Namespace):
         self.options, self._fitted = options, dict[str, Any]()
         table = Table(database, paths.target, layout.landmarks)
-        self.name = table.name
+        self.paths = [*paths.target, paths.labeled, *paths.base]
         labeled = Labeled(database, paths.labeled, layout.spelled_as(table.files[0]), options.label)
         self.labeled, self.notes = labeled, labeled.notes
         source, origin = "option" if paths.base else "target", table

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from skquant.cli._console import UserError, listed
 from skquant.cli._files import fold
@@ -17,7 +18,7 @@ _NOT_LABELED = ("", "na", "n/a", "#n/a", "nan", "null", "?")
 
 @dataclass(frozen=True)
 class Votes:
-    classes: list[str] | list[int]  # sorted
+    classes: list[Any]  # sorted
     winners: dict[int, str | int]  # by row
     ties: list[int]
     unanimous: float | None  # among rows with several votes
@@ -63,14 +64,14 @@ def count_votes(
         )
     if len(tally) > n_classes:
         stray = tally.most_common()[-1][0]
-        line, rater, text = next(
+        line, rater, cell = next(
             (line, rater, cell)
             for line, cells in rows.items()
             for rater, cell in zip(raters, cells, strict=True)
             if meanings.get(_plain(cell)) == stray
         )
         raise UserError(
-            f"{name}, column {rater!r}, row {line:,}: {text!r} is one class too many. The labels "
+            f"{name}, column {rater!r}, row {line:,}: {cell!r} is one class too many. The labels "
             f"are {listed(str(each) for each, _ in tally.most_common())}, but the scores "
             f"describe {n_classes} classes. Correct or clear the stray labels, or give one "
             "--score column for each class."
