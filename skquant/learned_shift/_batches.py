@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.special import expit
 
 from skquant._calibrated import Calibrated
 from skquant._typing import Array
@@ -17,7 +18,7 @@ class Batches:
     known: Array  # (classes, groups): the share that is labeled as the class
     open: Array  # (groups,): the share without labels
     rest: Histograms
-    rest_offset: Array  # allows for the group's own slope, where the rest has other scores
+    rest_offset: Array  # allows for how the labeled items were chosen
     rest_size: Array
 
     @classmethod
@@ -41,12 +42,17 @@ class Batches:
         mass = normalize(np.where(is_split[:, None], rest.clip(0), whole.mass))
         squares_left = np.maximum(squares - np.bincount(groups, exposure**2), 1e-12 * squares)
         size = ((left * total) ** 2 / squares_left).clip(1, n_left.clip(1))
-        sloped = (mass * labels.node_chances(offsets)).sum(axis=2)
+        expected = (mass * labels.node_chances(offsets)).sum(axis=2)
+        # Labels that were chosen for being positive, in effect, leave fewer positives in the rest.
+        scale = members.sum(axis=1) / np.maximum(np.bincount(groups, labels.worth), 1e-300)
+        fair = by_group(labels.worth * scale[groups], groups, len(total))
+        surplus = (members - fair) @ (labels.hits - expit(labels.own_log_odds(offsets))).T
+        expected -= surplus.T / np.maximum(left, 1e-12)
         return cls(
             (members @ labels.hits.T).T * is_inside,
             left,
             Histograms(mass),
-            (Histograms(mass).offset(sloped) - offsets) * is_split,
+            (Histograms(mass).offset(expected) - offsets).clip(-3, 3) * is_split,
             np.where(is_split, size, whole.effective_sizes),
         )
 

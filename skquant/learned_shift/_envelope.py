@@ -19,10 +19,10 @@ class Envelope:
     """Each assumption's estimates. Stable densities are missing if they determine nothing."""
 
     estimates: list[tuple[BaseQuantifier, Target]]
-    has_labels: Array
+    is_exempt: Array
 
     @classmethod
-    def of(cls, calibrated: Calibrated, stream: Stream, sizes: Array, has_labels: Array) -> Self:
+    def of(cls, calibrated: Calibrated, stream: Stream, sizes: Array, is_exempt: Array) -> Self:
         estimates: list[tuple[BaseQuantifier, Target]] = []
         for technique in (CalibratedCount(), MaximumLikelihood()):
             technique._state, technique.classes_ = calibrated, calibrated.labels.classes
@@ -32,14 +32,14 @@ class Envelope:
             except NotIdentifiableError:
                 continue
             estimates.append((technique, replace(target, sizes=sizes)))
-        return cls(estimates, has_labels)
+        return cls(estimates, is_exempt)
 
     def bounds(
         self, prevalence: Array, request: Request, entropy: int, n_jobs: int | None
     ) -> list[Array]:
-        """Shares that the intervals of the groups without labels must reach."""
+        """Shares that the intervals must reach, except in the exempt groups."""
         ends = [np.zeros(1), np.ones(1)] if len(self.estimates) < 2 else []
         for technique, target in self.estimates:
             drawn = technique._replicates(target, request, entropy, n_jobs)
             ends += share_bounds(drawn, target.prevalence, target.effective_sizes, request)
-        return [np.where(self.has_labels[:, None], prevalence, end) for end in ends]
+        return [np.where(self.is_exempt[:, None], prevalence, end) for end in ends]

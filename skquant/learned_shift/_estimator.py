@@ -56,8 +56,8 @@ class LearnedShift(BaseQuantifier):
     Attributes
     ----------
     is_learned_ : bool
-        False if too few groups have labels. A group without labels then gets an interval that
-        spans both assumptions.
+        False if too few groups have labels. A group with under 20 labels of its own then gets an
+        interval that spans both assumptions.
     shift_ : ShiftSummary
         The numbers behind :meth:`explain`.
 
@@ -165,7 +165,8 @@ class LearnedShift(BaseQuantifier):
         if for_interval and not self.is_learned_:
             stream, sizes = replay(stream, self._calibrated)
             profiles = replace(model.reader.read(stream), sizes=sizes)
-            envelope = Envelope.of(self._calibrated, stream, sizes, model.has_labels(profiles))
+            is_exempt = model.speak_for_themselves(profiles)
+            envelope = Envelope.of(self._calibrated, stream, sizes, is_exempt)
         else:
             profiles = model.reader.read(stream)
         shares = model.estimate(profiles)[0]

@@ -36,7 +36,10 @@ def label_worth(calibrated: Calibrated, groups: Array) -> Array:
     for _ in range(2 * (calibrated.n_classes == 2 and np.ptp(weights) > 0)):
         weights = local_weights(calibrated.scores, weights * counts[groups] / by_own_group(weights))
     weights = weights / by_own_group(weights)
-    return weights / by_own_group(weights**2) / calibrated.cluster_effect
+    worth = weights / by_own_group(weights**2)
+    # Kish's effective size is too high if the heaviest labels are also the most surprising.
+    surprise = ((calibrated.hits - calibrated.fitted) ** 2).sum(axis=1) + 1e-12
+    return worth / max(worth**2 @ surprise / (worth @ surprise), 1) / calibrated.cluster_effect
 
 
 @dataclass
@@ -74,14 +77,18 @@ class GroupLabels:
             self._levels += step
         return chances
 
+    def own_log_odds(self, offsets: Array) -> Array:
+        """The same curves at the labels, once :meth:`node_chances` has set their levels."""
+        levels = (self._levels + offsets)[:, self.groups]
+        return levels + (1 + self.slopes)[:, self.groups] * self.log_odds
+
     def _expand(self, offsets: Array, variances: Array) -> tuple[Array, ...]:
         """The log likelihood in offset and slope, to second order, averaged over the offset."""
         chances = self.node_chances(offsets)
         spreads = self.histograms.mass * chances * (1 - chances) + 1e-300
         center = normalize(spreads) @ NODES
         gain = (self.histograms.spread(offsets) / spreads.sum(axis=2)).clip(0.2, 5)
-        logits = (1 + self.slopes)[:, self.groups] * self.log_odds
-        logits += (self._levels + offsets)[:, self.groups]
+        logits = self.own_log_odds(offsets)
         deviation = (gain * np.sqrt(np.minimum(variances, 3)))[:, self.groups]
         residuals, spread = self.hits.copy(), np.zeros_like(logits)
         for point, weight in QUADRATURE:

@@ -20,6 +20,7 @@ from skquant.learned_shift._simplex import reconcile, reconcile_draws
 
 MIN_GROUPS = 3
 MIN_LABELS = 5  # a group with fewer counts as that part of a group
+_ENOUGH_LABELS = 20
 _MAX_ANCHORS = 64
 _VALUES_AT_ONCE = 2**19
 
@@ -75,9 +76,11 @@ class ShiftModel:
         shifts = Shifts.of(profiles, places, self.baseline)
         return shifts, link, self._batches.for_target(profiles, at, is_same)
 
-    def has_labels(self, profiles: Profiles) -> Array:
-        """Whether some of each group's very items have labels."""
-        return self.link(profiles)[2].open < 1
+    def speak_for_themselves(self, profiles: Profiles) -> Array:
+        """Which groups have enough labels of their own items to need no assumption."""
+        _, link, batches = self.link(profiles)
+        n_labels = self.n_labels[self._position[self.index.locate(profiles.keys, "groups").group]]
+        return link.is_same & ((n_labels >= _ENOUGH_LABELS) | (batches.open == 0))
 
     @staticmethod
     def chunks(profiles: Profiles, n_draws: int = 0) -> list[Array]:

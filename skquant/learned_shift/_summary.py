@@ -67,7 +67,7 @@ class ShiftSummary:
                 f"Too few groups have labels to learn how the data moves: that takes {MIN_GROUPS} "
                 f"groups with {MIN_LABELS} labels each, or more groups with fewer. For a group "
                 "without labels, the interval spans both a stable calibration curve and stable "
-                "class densities."
+                "class densities, and allows for some drift beyond them."
             )
         start = f"Learned from the labels of {self.n_labeled_groups:,} groups."
         return " ".join([start, self._verdict(), *self._details()])
