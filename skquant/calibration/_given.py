@@ -41,8 +41,16 @@ class ModelCalibrator(BaseCalibrator):
         if labels.codes.min() == labels.codes.max():
             return Constant(float(labels.codes[0]))
         options = {} if np.allclose(weights, 1) else {"sample_weight": weights}
-        model = clone(self.model).fit(scores.reshape(len(scores), -1), labels.codes, **options)
-        return partial(_model_curve, model, scores.min(axis=0), scores.max(axis=0))
+        # A model that can only rise, such as IsotonicRegression(), needs the high-scoring class.
+        is_falling = scores.ndim == 1 and (scores - scores.mean()) @ labels.codes < 0
+        codes = 1 - labels.codes if is_falling else labels.codes
+        model = clone(self.model).fit(scores.reshape(len(scores), -1), codes, **options)
+        curve = partial(_model_curve, model, scores.min(axis=0), scores.max(axis=0))
+        return partial(_complement, curve) if is_falling else curve
+
+
+def _complement(curve: Curve, scores: Array) -> Array:
+    return 1 - curve(scores)
 
 
 def _model_curve(model: Any, low: Array, high: Array, scores: Array) -> Array:
