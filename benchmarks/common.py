@@ -1,9 +1,11 @@
 """What the benchmarks share: reading tables of scores and printing results."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from runpy import run_path
+from time import perf_counter
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -43,9 +45,19 @@ def load_peers(path: str) -> SimpleNamespace:
     return SimpleNamespace(**run_path(path))
 
 
+def best_time(run: Callable[[], Any], budget: float = 0.5) -> float:
+    """The shortest of at least three runs, in seconds."""
+    times: list[float] = []
+    while len(times) < 3 or sum(times) < budget:
+        start = perf_counter()
+        run()
+        times.append(perf_counter() - start)
+    return min(times)
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Print a Markdown table."""
-    for row in (header, ["---"] * len(header), *rows):
+    for row in chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print()
 

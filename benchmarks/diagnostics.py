@@ -36,6 +36,10 @@ class Population:
         top = self.scores if self.scores.ndim == 1 else self.scores.max(axis=1)
         self.ranks = rankdata(top) / len(top)
 
+    def thinned(self, size: int) -> "Population":
+        rows = np.random.default_rng(0).permutation(len(self.labels))[:size]
+        return Population(self.name, self.scores[rows], self.labels[rows])
+
     def label_shift(self, rng: Any, spread: float = 1.0) -> np.ndarray:
         """Each item's chance when the classes are multiplied by random factors."""
         return _to_one(np.exp(spread * rng.standard_normal(len(self.shares)))[self.labels])
@@ -133,7 +137,6 @@ class Run:
     def series(self, chances: Callable[[int], np.ndarray], later: np.ndarray | None = None) -> bool:
         """An alarm; with ``later`` scores, an alarm within a period of where they begin."""
         scores, start = self.population.scores, self.rng.integers(6, PERIODS - 6)
-        # A few thousand items stand for the population's scores, to keep the tables small.
         counts = [self.counts(chances(t - start), 150, HUGE // PERIODS) for t in range(PERIODS)]
         periods, rows = np.nonzero(counts)
         shown = scores[rows]
@@ -204,6 +207,8 @@ TESTS = {
 def print_rates(test: str, pools: list[Population], repeats: int) -> None:
     """Each case's rate by population, and then by design over all populations."""
     rng, results = np.random.default_rng(1), []
+    if test == "change":  # a series lists every item of the population in every period
+        pools = [pool.thinned(4000) for pool in pools]
     for population, design in product(pools, DESIGNS):
         cases = [TESTS[test](Run(population, *design, rng)) for _ in range(repeats)]
         results.append(np.array([list(each.values()) for each in cases], dtype=float).mean(axis=0))

@@ -132,15 +132,10 @@ class Calibrated:
         """The curve at the labeled scores."""
         return as_columns(self.curve(self.scores))
 
-    @cached_property
-    def reliability(self) -> float:
-        """The part of the curve's apparent signal that is not its shape fitted to noise."""
-        weights, fitted = self.curve_weights, self.fitted
-        shares = weights @ fitted / weights.sum()
-        signal = weights @ ((fitted - shares) ** 2 / np.maximum(shares, 1e-12)).sum(axis=1)
-        # Each free parameter of the shape adds about 1 to this chi-squared statistic.
-        noise = getattr(self.curve, "flexibility", _UNKNOWN_FLEXIBILITY * (self.n_classes - 1))
-        return float(max(1 - noise / max(signal, 1e-12), 0))
+    @property
+    def flexibility(self) -> float:
+        """The number of parameters in the curve's shape, beyond a level and a slope."""
+        return getattr(self.curve, "flexibility", _UNKNOWN_FLEXIBILITY)
 
     @cached_property
     def weights(self) -> Array:

@@ -122,12 +122,12 @@ def _is_raw(base: Any, raw: Any, transformed: Any) -> bool:
     base = base.scores if isinstance(base, ScoreCounts) else base
     if not (isinstance(base, Iterator) or is_dask(base)):
         base, *samples = (_as_rows(each) for each in (base, raw, transformed))
-        matches = [_form(each) == _form(base) for each in samples]
+        matches = [float(_form(each) == _form(base)) for each in samples]
         if all(matches):
             known = _fingerprints(base)
-            matches = [np.isin(np.unique(_fingerprints(s)), known).mean() > 0.9 for s in samples]
-        if sum(matches) == 1:
-            return matches[0]
+            matches = [np.isin(np.unique(_fingerprints(each)), known).mean() for each in samples]
+        if max(matches) > 0.9 and matches[0] != matches[1]:
+            return bool(matches[0] > matches[1])
     raise ValueError(
         "A Pipeline does not pass base_scores through its earlier steps, and the base does not "
         f"show whether it has been through them already. {_ROUTE_IT}"

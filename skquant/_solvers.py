@@ -8,6 +8,7 @@ from scipy.optimize import nnls
 from skquant._typing import Array
 
 _MAX_STEPS = 200
+_ROUNDING = 1e-6  # in a mean loss computed in single precision
 _NOT_CONVERGED = "The solver did not converge. Please report this, with the data if you can."
 
 
@@ -95,7 +96,7 @@ def minimize_on_simplex(
         result[is_open] = minimize_quadratic(hessian[is_open], linear[is_open])
         step = result - shares
         # A share that is still multiplying is next to a pole, not at the minimum.
-        is_small = (np.abs(step) < 1e-5) & (step <= 0.1 * shares + 1e-14)
+        is_small = (np.abs(step) <= 1e-6 + 1e-3 * np.sqrt(shares)) & (step <= 0.1 * shares + 1e-14)
         is_open &= ~is_small.all(axis=1) & (length > 1e-8)
         if not is_open.any():
             return result
@@ -103,7 +104,7 @@ def minimize_on_simplex(
         reach = np.where((result < 0.02 * shares).any(axis=1), 0.98, 1) * length
         trial = shares + (is_open * reach)[:, None] * step
         new_value, new_gradient, new_hessian = evaluate(trial)
-        is_better = is_open & (new_value <= value + 1e-12 * np.abs(value))
+        is_better = is_open & (new_value <= value + _ROUNDING)
         length = np.where(is_better, 1, length / 3)
         shares[is_better], value[is_better] = trial[is_better], new_value[is_better]
         gradient[is_better], hessian[is_better] = new_gradient[is_better], new_hessian[is_better]

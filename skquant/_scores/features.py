@@ -77,6 +77,12 @@ class Bins(Features):
         shape = (len(scores), self.shape[0] * self.shape[1])
         return csr_array((np.ones(len(columns)), columns, ends), shape=shape)
 
+    def by_class(self, scores: Array, mass: Array) -> Array:
+        if self.shape[0] > 1:
+            return super().by_class(scores, mass)
+        bins = self.locate(scores).ravel()
+        return np.array([np.bincount(bins, column, self.shape[1]) for column in mass.T]).T[None]
+
     def add(self, totals: Array, block: Block) -> None:
         count_cells(totals, self._columns(self.locate(block.scores)), block)
 

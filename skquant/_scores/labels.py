@@ -25,6 +25,7 @@ class Labels:
     codes: Array
     columns: Array | None  # the score column of each class, if not in order already
     named_positive: int | None  # the class that a single score is declared to speak for
+    has_other_names: bool = False  # whether the columns are named, but not after the classes
 
     @property
     def _are_numbers(self) -> bool:
@@ -35,7 +36,7 @@ class Labels:
         if self.named_positive is not None:
             return self.named_positive
         evidence = _evidence(rankdata(scores), self.codes)
-        if self.classes.tolist() in ([0, 1], [-1, 1]):
+        if self.classes.tolist() in ([0, 1], [-1, 1]) and not self.has_other_names:
             return int(evidence > -_CLEAR_EVIDENCE)
         if abs(evidence) >= _CLEAR_EVIDENCE or (evidence and _is_separated(scores, self.codes)):
             return int(evidence > 0)
@@ -91,7 +92,8 @@ def read_labels(
         columns = _columns_by_evidence(scores, classes, codes, names)
     if columns is not None and np.array_equal(columns, np.arange(n_classes)):
         columns = None
-    return Labels(classes, codes, columns, positive)
+    has_other_names = scores.ndim == 2 and not (spoken or names is None or _are_numbered(names))
+    return Labels(classes, codes, columns, positive, has_other_names)
 
 
 def require_labels(labels: Any) -> None:

@@ -51,7 +51,8 @@ class SoftmaxCurve:
         terms = self.terms(scores)
         logits = self.biases.astype(terms[0].dtype)
         for slope, term in zip(self.slopes.tolist(), terms, strict=True):
-            logits = logits + slope * term
+            term = slope * term
+            logits = np.add(term, logits, out=term)
         rows = _softmax(logits)
         return rows[:, 1] if scores.ndim == 1 else rows
 
@@ -62,7 +63,7 @@ def _softmax(logits: Array) -> Array:
     is_narrow = top - logits.min() < -0.9 * np.log(np.finfo(logits.dtype).tiny)
     logits -= top if is_narrow else logits.max(axis=1, keepdims=True)
     rows = np.exp(logits, out=logits)
-    rows /= (rows @ np.ones(rows.shape[1], rows.dtype))[:, None]
+    rows *= 1 / (rows @ np.ones(rows.shape[1], rows.dtype))[:, None]
     return rows
 
 

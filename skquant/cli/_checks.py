@@ -9,6 +9,7 @@ from skquant.cli._console import count
 from skquant.cli._study import Study
 
 _FEW_LABELS = 10
+_UNLIKELY = 0.02
 _LABELS_TO_FOLLOW = 100
 
 
@@ -19,8 +20,8 @@ class Check(NamedTuple):
 
 
 def run_checks(study: Study) -> list[Check]:
-    found = (_labels(study), _agreement(study), _fit(study), _change(study), _boundary(study))
-    return [check for check in found if check is not None]
+    found = (_labels, _assumption, _agreement, _fit, _change, _boundary)
+    return [check for run in found if (check := run(study)) is not None]
 
 
 def _labels(study: Study) -> Check:
@@ -30,6 +31,23 @@ def _labels(study: Study) -> Check:
     if counts[rarest] < _FEW_LABELS:
         return Check("Labels", False, f"{text} That says little about it: label more items.")
     return Check("Labels", True, text)
+
+
+def _assumption(study: Study) -> Check | None:
+    """Hold an assumption that the user chose against the labeled groups."""
+    assume = study.options.assume
+    if assume not in ("curve", "densities") or study.obstacle:
+        return None
+    learned = study.technique("learned")
+    if not learned.is_learned_:
+        return None
+    if getattr(learned.shift_, f"stable_{assume}") >= _UNLIKELY:
+        return Check("Assumption", True, f"The labeled groups are in keeping with '{assume}'.")
+    text = (
+        f"The labeled groups speak against '{assume}', so these intervals are likely to miss. "
+        "Leave out --assume to learn the shift from the labels."
+    )
+    return Check("Assumption", False, text)
 
 
 def _agreement(study: Study) -> Check | None:

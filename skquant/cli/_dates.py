@@ -6,12 +6,8 @@ from skquant.cli._console import UserError
 from skquant.cli._files import Database, File, literal
 
 _SPELLINGS = (
-    *(
-        separator.join([*order, year])
-        for separator in "/-."
-        for year in ("%Y", "%y")
-        for order in (("%d", "%m"), ("%m", "%d"))
-    ),
+    *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y"),
+    *("%d.%m.%Y", "%m.%d.%Y", "%d.%m.%y", "%m.%d.%y"),
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
     *("%Y%m%d", "%Y-%m", "%Y.%m.%d", "%a %b %d %H:%M:%S %z %Y", "unix"),
 )

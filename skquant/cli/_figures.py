@@ -105,11 +105,17 @@ def calibration_panels(study: Study) -> Iterator[tuple[Panel, str]]:
         Panel("Scores of each class", partial(plot.ClassDensitiesDisplay.from_estimator, q)),
         "The less the classes overlap, the more the scores tell, and the narrower the intervals.",
     )
-    fit = partial(plot.MixtureFitDisplay.from_estimator, q, target.counted)
+    name = "Fit to the target"
     caption = (
-        "The line is the target's scores, and the bars are the closest mixture of the classes. A "
-        "gap between them speaks against stable class densities."
+        "The line is the scores seen, and the bars are the closest mixture of the classes. A gap "
+        "between them speaks against stable class densities."
     )
-    if study.design.base is target:
+    if study.design.base is target and study.layout.keys:
+        # The whole of a base always fits its own classes, so show a part of it.
+        values = target.keys[-1][target.codes]
+        last = study.groups[-1][1][-1]
+        target, name = target.take(values == last), f"Fit to {last}"
+    elif study.design.base is target:
         caption += " Here the labels come from the target itself, so the two must agree."
-    yield Panel("Fit to the target", partial(fit, sample_weight=target.exposure)), caption
+    fit = partial(plot.MixtureFitDisplay.from_estimator, q, target.counted)
+    yield Panel(name, partial(fit, sample_weight=target.exposure)), caption

@@ -39,7 +39,8 @@ def literal(text: object) -> str:
 
 def fold(name: object) -> str:
     """A name or label, without the differences of case, spacing and accents' encoding."""
-    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split()).lstrip("'")
+    text = unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ")
+    return " ".join(text.split()).lstrip("'")
 
 
 class Database:
@@ -95,7 +96,6 @@ class File:
     columns: list[str]
     types: list[str]
     header_rows: int = 0
-    semicolons: bool = False
     # Columns to read in place of others: a sheet renames those that collide with its own.
     aliases: dict[str, int] = field(default_factory=dict)
 
@@ -196,14 +196,29 @@ def _is_header(row: Sequence[Any], landmarks: Sequence[str]) -> bool:
 
 
 def _open_text(database: Database, name: str, source: str, landmarks: Sequence[str]) -> File:
-    # Irregular lines are overlooked only here. The reader proper stops at them, and says where.
     # Left to guess, the sniffer could take rows that start with # for comments and drop them.
     source += ", comment = ''"
-    sniffing = f"{source}, header = true, all_varchar = true, ignore_errors = true"
+    first = None
+    for n_title_rows in range(_MOST_TITLE_ROWS):
+        try:
+            file = _sniff(database, name, source, n_title_rows)
+        except duckdb.InvalidInputException:
+            if first is None:
+                raise
+            break
+        if _is_header(file.columns, landmarks):
+            return file
+        first = first or file
+    return first or file
+
+
+def _sniff(database: Database, name: str, source: str, skip: int) -> File:
+    # Irregular lines are overlooked only here. The reader proper stops at them, and says where.
+    source += f", skip = {skip}"
     quoting = "" if ".tsv" in name.lower() else ", quote = '\"'"
-    separator, quote, escape, skip, found = database.rows(
-        "SELECT Delimiter, Quote, Escape, SkipRows, Columns "
-        f"FROM sniff_csv({sniffing}{quoting}, sample_size = 2048)"
+    separator, quote, escape, found = database.rows(
+        f"SELECT Delimiter, Quote, Escape, Columns FROM sniff_csv({source}{quoting}, "
+        "header = true, all_varchar = true, ignore_errors = true, sample_size = 2048)"
     )[0]
     quote = '"' if quoting or quote == '"' else ""
     dialect = (
@@ -211,15 +226,14 @@ def _open_text(database: Database, name: str, source: str, landmarks: Sequence[s
         f"quote = '{quote}', escape = {literal(escape if escape == chr(92) else quote)}, "
         f"columns = {_as_text([f'c{at}' for at in range(len(found))])}"
     )
+    # The sniffer's own names hide those that are blank or used twice.
     top = database.rows(
-        f"FROM read_csv({dialect}, header = false, skip = {skip}, ignore_errors = true, "
-        f"parallel = false, buffer_size = 4000000) LIMIT {_MOST_TITLE_ROWS}"
+        f"FROM read_csv({dialect}, header = false, ignore_errors = true, parallel = false, "
+        "buffer_size = 4000000) LIMIT 1"
     )
-    at = next((at for at, row in enumerate(top) if _is_header(row, landmarks)), 0)
-    header = top[at] if top else [column["name"] for column in found]
-    columns = [(cell or "").strip() for cell in header]
-    sql = f"read_csv({dialect}, header = true, skip = {skip + at})"
-    return File(name, sql, columns, ["VARCHAR"] * len(columns), skip + at + 1, separator == ";")
+    columns = [(cell or "").strip() for cell in (top[0] if top else [""] * len(found))]
+    sql = f"read_csv({dialect}, header = true)"
+    return File(name, sql, columns, ["VARCHAR"] * len(columns), skip + 1)
 
 
 def _workbook_as_csv(path: Path, folder: Path, landmarks: Sequence[str]) -> Path:

@@ -48,14 +48,14 @@ def protect_labels(
     try:
         file = open_file(database, path, [DESIGN_COLUMN, *layout.landmarks])
         names, ours = [fold(name) for name in file.columns], set(map(fold, header))
-        is_sheet = DESIGN_COLUMN in names
+        is_sheet = bool(file.positions(DESIGN_COLUMN))
         if not is_sheet and set(names) == ours:
             return
         # Raters may have added columns of their own to a sheet.
         filled = [
             f"trim({file.text(at)}) <> ''"
             for at, name in enumerate(names)
-            if re.match(r"(label|rater)[ _]?\d*$", name)
+            if re.match(r"(label|rater) ?\d*$", name)
             or name in map(fold, labels)
             or (is_sheet and name not in ours)
         ]

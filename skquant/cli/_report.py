@@ -34,7 +34,11 @@ def render(study: Study, checks: Sequence[Check], truth: results.Truth | None) -
     body += [_check(check) for check in checks if not check.passed]
     body += _trend(study, truth)
     body += [_tag("h2", "What the estimates rest on")]
-    body += [_tag("p", text) for text in (*results.explanations(study), *study.notes)]
+    for text in (*results.explanations(study), *study.notes):
+        # A report is passed on, and the folders of its author's machine need not go with it.
+        for path in sorted(map(str, study.paths), key=len, reverse=True):
+            text = text.replace(path, Path(path).name)
+        body.append(_tag("p", text))
     body += [_tag("h2", "Checks"), *map(_check, checks)]
     body += [
         _tag("h2", "Calibration and fit"),
@@ -45,9 +49,6 @@ def render(study: Study, checks: Sequence[Check], truth: results.Truth | None) -
     body += [_tag("h2", "All estimates"), *_table(study, truth)]
     body += [_tag("h2", "Methods"), _tag("blockquote", methods_paragraph(study))]
     page = "\n".join(body)
-    # A report is passed on, and the folders of its author's machine need not go with it.
-    for path in sorted(map(str, study.paths), key=len, reverse=True):
-        page = page.replace(escape(path), escape(Path(path).name))
     return (
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'

@@ -43,16 +43,6 @@ def percent(share: float, low: float, high: float) -> tuple[str, str]:
     return f"{100 * share:.{digits}f}%", f"[{100 * low:.{digits}f}, {100 * high:.{digits}f}]"
 
 
-def class_name(label: Any, study: Study) -> str:
-    return (
-        f"{label} ({'yes' if label else 'no'})" if study.labeled.classes == [0, 1] else str(label)
-    )
-
-
-def unit(study: Study) -> str:
-    return study.layout.weight or "items"
-
-
 def readable_table(study: Study, truth: Truth | None) -> tuple[list[str], list[list[str]], int]:
     """The header, the rows, and how many of the columns are names rather than numbers."""
     layout, classes, has_classes = study.layout, study.first.classes, len(study.shown_classes) > 1
@@ -72,8 +62,13 @@ def readable_table(study: Study, truth: Truth | None) -> tuple[list[str], list[l
 
 
 def title(study: Study) -> str:
-    names = [class_name(study.first.classes[k], study) for k in study.shown_classes]
-    return f"Share of {unit(study)} " + (f"labeled {names[0]}" if len(names) == 1 else "by class")
+    subject = "each class"
+    if len(study.shown_classes) == 1:
+        label = study.first.classes.tolist()[study.shown_classes[0]]
+        subject = label if isinstance(label, str) else f"class {label}"
+        subject += (" (no)", " (yes)")[label] if study.labeled.classes == [0, 1] else ""
+    weighting = f", weighted by {study.layout.weight}" if study.layout.weight else ""
+    return f"Prevalence of {subject}{weighting}"
 
 
 def sizes(study: Study) -> str:

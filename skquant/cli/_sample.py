@@ -84,6 +84,7 @@ def _draw(base: Table, layout: Layout, n: int, seed: int) -> list[Ticket]:
     typical = float(f"{total / n_rows:.6g}")
     luck = f"hash(xor(hash(id), hash({seed}))) / 2 ** 64"
     pool = base.fetch(layout, f"ok AND {luck} < {rate:.17e} * greatest(1, {weight} / {typical:e})")
+    base.note_lookalikes(layout, pool.keys)
     chance = np.full(len(pool.ids), min(rate, 1))
     exposure = None
     if pool.exposure is not None:

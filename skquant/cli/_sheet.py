@@ -63,12 +63,12 @@ def checksum(columns: Sequence[str]) -> int:
 
 
 def is_label_column(name: str) -> bool:
-    return re.fullmatch(r"label([ _]?\d+)?", fold(name)) is not None
+    return re.fullmatch(r"label( ?\d+)?", fold(name)) is not None
 
 
 def _is_ours(name: str) -> bool:
-    bare = re.sub(f"^({_RENAMED})+", "", fold(name))
-    return is_label_column(bare) or bare == DESIGN_COLUMN
+    bare = re.sub(f"^({fold(_RENAMED)} )+", "", fold(name))
+    return is_label_column(bare) or bare == fold(DESIGN_COLUMN)
 
 
 def sheet_header(columns: Sequence[str], n_raters: int) -> list[str]:
@@ -80,7 +80,7 @@ def sheet_header(columns: Sequence[str], n_raters: int) -> list[str]:
 def original_columns(sheet: File) -> dict[str, int]:
     """Where the columns that :func:`sheet_header` renamed are, by their first names."""
     return {
-        fold(name).removeprefix(_RENAMED): at
+        fold(name)[len(_RENAMED) :]: at
         for at, name in enumerate(sheet.columns)
-        if _is_ours(name) and fold(name).startswith(_RENAMED)
+        if _is_ours(name) and fold(name).startswith(fold(_RENAMED))
     }

@@ -69,6 +69,7 @@ class Study:
         scores = labeled.items.scores
         self.layout = replace(labeled.layout, probabilities=_are_probabilities(scores))
         self.target = base = read_cells(table, self.layout, scores)
+        table.note_lookalikes(self.layout, base.keys)
         if origin is not table:
             base = read_cells(origin, self.layout.within(origin.files[0]), scores)
         # A spreadsheet may have respelled the groups' names: 2024-05 as May-24, say.
@@ -110,7 +111,7 @@ class Study:
     def _fit(self, assumption: str) -> Any:
         base, items, groups = self.design.base, self.items, {}
         rows = np.ones(len(self.labels), dtype=bool)
-        if assumption == "learned" and self._obstacle is None:
+        if assumption == "learned" and self.obstacle is None:
             groups["sample_groups"] = self._keys(items.keys)
             if base is not None:
                 known = set(base.groups)
@@ -127,7 +128,7 @@ class Study:
         )
 
     @cached_property
-    def _obstacle(self) -> str | None:
+    def obstacle(self) -> str | None:
         """Why the labels cannot be matched with groups."""
         base, keys = self.design.base, self.layout.keys
         if not keys:
@@ -137,6 +138,8 @@ class Study:
         strays = [] if base is None else self._strays(base)
         # Groups whose weights are all 0 have been left out of the base.
         if strays and not (self.layout.weight and self.labeled.tickets):
+            if self.options.assume in _TECHNIQUES:
+                return "the labeled groups are not the base's"
             raise UserError(
                 f"{self.labeled.name} has {count(len(strays), 'group')} that its base lacks, such "
                 f"as {listed(strays[0])} in {listed(keys)}. Spell them as the base does, or "
@@ -148,15 +151,18 @@ class Study:
         assume = self.options.assume
         if assume:
             self.choice = f"Assumption: {ASSUMPTIONS[assume]}, as --assume says."
-            if assume == "learned" and self._obstacle:
-                self.choice += f" But {self._obstacle}."
+            if assume == "learned" and self.obstacle:
+                self.choice += f" But {self.obstacle}."
             return {assume: self._by_group(assume)}
-        if self._obstacle is None and self.technique("learned").is_learned_:
-            self.choice = "Assumption: learned shift, since the labels span enough groups."
+        if self.obstacle is None and self.technique("learned").is_learned_:
+            self.choice = (
+                "Assumption: learned shift. The labels span enough groups to learn from them how "
+                "a score's meaning changes between groups."
+            )
             return {"learned": self._by_group("learned")}
         self.choice = (
             "Both assumptions are shown, since "
-            f"{self._obstacle or 'too few groups have labels to learn from'}. "
+            f"{self.obstacle or 'too few groups have labels to learn from'}. "
             "'curve' holds if a score means the same everywhere, and 'densities' if each class "
             "gets the same scores everywhere. Choose one with --assume, or report both."
         )

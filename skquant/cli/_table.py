@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, Self
 import duckdb
 import numpy as np
 
-from skquant.cli._console import UserError, count
+from skquant.cli._console import UserError, count, listed
 from skquant.cli._dates import date_sql, find_spelling
 from skquant.cli._files import Database, File, fold, literal, open_file
+from skquant.cli._numbers import amount_sql, find_decimal_mark, score_sql
 
 BLANK_GROUP = "(blank)"
 # An item's id is its file's position times this, plus its row.
@@ -56,7 +57,7 @@ class Layout:
 
     def spelled_as(self, file: File) -> Self:
         """With the default score columns filled in, and wildcards expanded."""
-        many = sum(fold(column).startswith("score_") for column in file.columns) > 1
+        many = sum(fold(column).startswith("score ") for column in file.columns) > 1
         default = _DEFAULT_SCORES[many and not file.positions("score")]
         scores = file.expand(self.scores or [default], "--score")
         date = self.date and file.columns[file.find(self.date, "--date")]
@@ -111,6 +112,7 @@ class Table:
         self.files = [open_file(database, path, landmarks) for path in paths]
         self.notes: list[str] = []
         self._spellings: dict[str, str | None] = {}
+        self._marks: dict[tuple[str, int], str] = {}
 
     @property
     def name(self) -> str:
@@ -128,22 +130,25 @@ class Table:
         return given or self._spellings[column]
 
     def _fields(self, file: File, layout: Layout) -> list[_Field]:
-        fields = []
+        fields, first = [], file.find(layout.scores[0], "--score")
+        if (file.name, first) not in self._marks:
+            self._marks[file.name, first] = find_decimal_mark(self.database, file, first)
+        mark = self._marks[file.name, first]
         test, complaint = "isfinite({})", "is not a number. Correct it"
         if layout.probabilities:
             test = "{} BETWEEN -1e-6 AND 1.000001"
             complaint = "is not a number from 0 to 1, as the labeled items' scores are. Correct it"
         for name, column in zip(layout.score_fields, layout.scores, strict=True):
             at = file.find(column, "--score")
-            fields.append(_Field(name, at, _number(file, at), test.format(name), complaint))
+            fields.append(_Field(name, at, score_sql(file, at, mark), test.format(name), complaint))
         if layout.probabilities and len(fields) > 1:
             test = f"abs({' + '.join(layout.score_fields)} - 1) <= {_ROW_SUM_TOLERANCE}"
             complaint = "and the row's other scores do not add up to 1. Correct them"
             fields.append(_Field("total", at, "1", test, complaint))
         if layout.weight:
             at = file.find(layout.weight, "--weight")
-            complaint = "is not a number of 0 or more, free of thousands separators. Correct it"
-            fields.append(_Field("w", at, _amount(file, at), "w BETWEEN 0 AND 1e100", complaint))
+            complaint = "is not a number of 0 or more. Write it like 1234.5"
+            fields.append(_Field("w", at, amount_sql(file, at, mark), "w BETWEEN 0 AND 1e100", complaint))
         for name, column in zip(layout.key_fields, layout.by, strict=False):
             at = file.find(column, "--by")
             fields.append(_Field(name, at, file.text(at)))
@@ -205,6 +210,15 @@ class Table:
             )
         self.notes.append(f"Left out {rows} of {file.name}; the first is at {where}.")
 
+    def note_lookalikes(self, layout: Layout, keys: Sequence[Any]) -> None:
+        """Point out groups whose names may be typing mistakes."""
+        for column, values in zip(layout.by, keys, strict=False):
+            alike: dict[str, list[str]] = {}
+            for value in sorted(set(values.tolist())):
+                alike.setdefault(fold(value).rstrip("."), []).append(value)
+            for names in [names for names in alike.values() if len(names) > 1][:3]:
+                self.notes.append(f"{listed(names)} in {column!r} count as different groups.")
+
     def fetch(self, layout: Layout, where: str) -> Items:
         """The rows that meet a condition, in the files' order."""
         names = ["id", "ok", *layout.score_fields, *(["w"] if layout.weight else [])]
@@ -229,21 +243,3 @@ def among(field: str, values: Any) -> str:
     return f"{field} IN (SELECT unnest(CAST('{[int(value) for value in values]}' AS BIGINT[])))"
 
 
-def _number(file: File, position: int) -> str:
-    plain = f"try_cast(c{position} AS DOUBLE)"
-    if file.types[position] != "VARCHAR":
-        return plain
-    with_comma = f"try_cast(replace(c{position}, ',', '.') AS DOUBLE)"
-    return with_comma if file.semicolons else f"coalesce({plain}, {with_comma})"
-
-
-def _amount(file: File, position: int) -> str:
-    """A number that may be large, so that 1,234 could be a thousand times what it seems."""
-    mark, text = "." if file.semicolons else ",", file.text(position)
-    if file.types[position] != "VARCHAR":
-        return _number(file, position)
-    grouped = rf"regexp_full_match(trim({text}), '[1-9]\d?\d?[{mark}]\d\d\d')"
-    return (
-        f"CASE WHEN NOT contains({text}, '{mark}') OR NOT {grouped} "
-        f"THEN {_number(file, position)} END"
-    )

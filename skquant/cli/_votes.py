@@ -30,7 +30,7 @@ def _plain(text: str | None) -> str:
 
 def _speaks_for(column: str, label: object) -> bool:
     """Whether a column is called "cat" or, say, "score_cat"."""
-    return re.fullmatch(rf"([^\W_]+[\W_]+)?{re.escape(fold(label))}", fold(column)) is not None
+    return re.fullmatch(rf"(\w+\W+)?{re.escape(fold(label))}", fold(column)) is not None
 
 
 def count_votes(

@@ -9,6 +9,7 @@ import numpy as np
 from skquant._calibrated import Calibrated
 from skquant._scores.features import Bins
 from skquant._scores.parts import Part
+from skquant._scores.scale import Scale
 from skquant._scores.stream import Stream
 from skquant._typing import Array
 from skquant.base import summarize
@@ -30,7 +31,8 @@ class Bands:
         strata = calibrated.strata
         self._bins = strata.bins
         members, n_views, n_strata = strata.members, *strata.bins.shape
-        runs = equal_runs(np.bincount(members[0], minlength=n_strata), n_bands)
+        runs = join_strata(members[0], top_score(calibrated.scale, calibrated.scores), n_bands)
+        runs = np.pad(runs, (0, n_strata - len(runs)), "edge")
         fine = None if base is None else base.strata_weights
         ratings = find_ratings(calibrated.as_counted(calibrated.scores))
         if len(ratings):
@@ -79,14 +81,22 @@ class _Ratings(Bins):
         return np.where(self.ratings[at] == scores, at, len(self.ratings))
 
 
-def equal_runs(counts: Array, n_runs: int) -> Array:
-    """Join neighboring strata into runs with about equal ``counts``; a large tie stands alone."""
-    middles = (counts.cumsum() - counts / 2) / counts.sum()
-    # With few distinct scores, the small ones are worth a run each.
-    wanted = (middles * n_runs).astype(int).clip(max=n_runs - 1)
-    if np.count_nonzero(counts) <= n_runs:
-        wanted = np.cumsum(counts > 0)
-    return np.unique(wanted, return_inverse=True)[1]
+def join_strata(members: Array, places: Array, n_bands: int) -> Array:
+    """Each stratum's band, from the labeled items' strata and their ``places`` in [0, 1].
+
+    Bands are even by a blend of rank and score, so that a thin tail is not lost in one of them.
+    """
+    counts = np.bincount(members)
+    if np.count_nonzero(counts) <= n_bands:
+        return np.maximum(np.cumsum(counts > 0) - 1, 0)
+    ranks = (counts.cumsum() - counts / 2) / len(members)
+    places = (places - places.min()) / np.ptp(places)
+    means = np.maximum.accumulate(np.bincount(members, places) / np.maximum(counts, 1))
+    return np.unique(((0.6 * ranks + 0.4 * means) * n_bands).astype(int), return_inverse=True)[1]
+
+
+def top_score(scale: Scale, scores: Array) -> Array:
+    return scale.linear(scores) if scores.ndim == 1 else scale.linear(scores).max(axis=1)
 
 
 def _with_squares(statistic: Any, part: Part) -> Array:

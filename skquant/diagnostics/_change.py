@@ -4,19 +4,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.stats import chi2
 
 from skquant._typing import Array
 from skquant._validation import check_between
 from skquant._wrappers import unwrap
 from skquant.diagnostics._bands import Bands
-from skquant.diagnostics._deviance import mixture_p_value
+from skquant.diagnostics._deviance import mixture_deviance
 from skquant.diagnostics._results import Test, format_key, format_p
 from skquant.diagnostics._steps import Step, find_steps
 from skquant.intervals._bounds import Request
 
 MIN_PERIODS, MAX_PERIODS = 6, 20_000
-# The class densities may have drifted since the base, by about this relative amount.
-_DENSITY_ERROR = 0.1
+# The class densities may have drifted since the base. A step and the level before it may miss
+# every mixture by these relative amounts, and a step by a small part of the level besides.
+_STEP_ERROR, _LEVEL_ERROR, _NEGLIGIBLE = 0.1, 0.25, 0.015
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,17 +117,25 @@ def detect_classifier_change(
 
 
 def _p_of_prevalence_change(bands: Bands, used: Array, step: Step) -> float:
-    base, sizes = bands.base_shares[used], bands.base_sizes[used]
-    base = base + 0.1 / sizes
-    unsure = step.size**2 * (_DENSITY_ERROR**2 + np.minimum(1 / (base * sizes), 0.1))
-    precision = np.linalg.inv(step.covariance + np.diag(unsure))
+    """Test that the scores after the step are a mixture too, given those before it."""
+    sizes, labels = bands.base_sizes[used], bands.label_counts[used]
+    base = bands.base_shares[used] + 0.1 / sizes
+    base_noise = np.minimum(1 / (base * sizes), 0.1)
+    slack = step.size**2 * (_STEP_ERROR**2 + base_noise) + (_NEGLIGIBLE * step.before) ** 2
+    precision = np.linalg.inv(step.covariance + np.diag(slack))
+    spread = (step.before + base / 5) ** 2 * (_LEVEL_ERROR**2 + base_noise)
+    spread += step.covariance.diagonal()
 
-    def deviance(ratios: Array) -> tuple[float, Array]:
-        errors = base * ratios - step.size
+    def before(ratios: Array) -> tuple[float, Array]:
+        errors = base * ratios[:, 0] - step.before
+        return errors @ (errors / spread), (2 * base * errors / spread)[:, None]
+
+    def both(ratios: Array) -> tuple[float, Array]:
+        value, slopes = before(ratios)
+        errors = base * (ratios[:, 1] - ratios[:, 0]) - step.size
         pulls = precision @ errors
-        return errors @ pulls, 2 * base * pulls
+        return value + errors @ pulls, slopes * [1, 0] + np.outer(2 * base * pulls, [-1, 1])
 
-    calibrated = bands.calibrated
-    # A share can move by 1 at most, and the labels may overstate a rare class.
-    limits = 2 / np.maximum(calibrated.weights @ calibrated.hits, 1 / calibrated.n_labels)
-    return mixture_p_value(bands.label_counts[used], step.size / base, deviance, -limits, limits)
+    ratios = np.column_stack([step.before, step.before + step.size]) / base[:, None]
+    whole, part = mixture_deviance(labels, ratios, both), mixture_deviance(labels, ratios[:, :1], before)
+    return float(chi2.sf(whole[0] - part[0], max(whole[1] - part[1], 1)))

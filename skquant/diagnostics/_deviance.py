@@ -8,49 +8,53 @@ measure ``c @ r``, so the likelihood ratio of the two allows for the error of bo
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import Bounds, lsq_linear, minimize
+from scipy.optimize import Bounds, minimize, nnls
 from scipy.special import xlogy
-from scipy.stats import chi2
 
 from skquant._typing import Array
 from skquant.joint import normalize
 
-# The scores' deviance at given multipliers of the bands, and its gradient.
+# The scores' deviance at given multipliers (n_bands, n_targets), and its gradient.
 ScoreDeviance = Callable[[Array], tuple[float, Array]]
 
 
-def mixture_p_value(
-    label_counts: Array, ratios: Array, deviance: ScoreDeviance, low: Array, high: Array
-) -> float:
-    """Test that the bands' ``ratios`` are ``c @ r`` for some ``r`` from ``low`` to ``high``."""
-    n_bands, n_classes = label_counts.shape
+def mixture_deviance(
+    label_counts: Array, ratios: Array, deviance: ScoreDeviance
+) -> tuple[float, int]:
+    """The least deviance of ``ratios == c @ r`` with ``r >= 0``, and its degrees of freedom.
+
+    ``label_counts`` is (n_bands, n_classes), and ``ratios`` is (n_bands, n_targets).
+    """
     n_labels = label_counts.sum(axis=1, keepdims=True)
     # With small counts a deviance's mean exceeds its degrees of freedom, by up to this factor.
     counts = label_counts / (1.15 + 0.5 / np.maximum(n_labels, 1))
     saturated = xlogy(counts, normalize(counts)).sum()
-    roots = np.sqrt(counts + 0.2 / n_classes)
-    mix, reach = normalize(roots**2), np.sqrt(n_labels + 0.1)
-    nearest = lsq_linear(mix * reach, ratios * reach[:, 0], (low, high), "bvls").x
+    roots, reach = np.sqrt(counts + 0.2 / counts.shape[1]), np.sqrt(n_labels + 0.1)
+    system = normalize(roots**2) * reach
+    nearest = np.array([nnls(system, each, maxiter=30 * len(system))[0] for each in (ratios * reach).T])
+    nearest = 0.9 * nearest.T + 0.1
     # Square roots of counts, and multipliers in these units, have errors of about equal size.
-    units = (np.abs(nearest) + np.abs(ratios).mean() + 1e-9) / np.sqrt(counts.sum(axis=0) + 1)
+    units = (nearest + 0.5) / np.sqrt(counts.sum(axis=0) + 1)[:, None]
 
     def objective(point: Array) -> tuple[float, Array]:
-        factors, roots = point[:n_classes] * units, point[n_classes:].reshape(counts.shape)
+        factors = point[: units.size].reshape(units.shape) * units
+        roots = point[units.size :].reshape(counts.shape)
         squares = roots**2 + 1e-12
         totals = squares.sum(axis=1, keepdims=True)
         mix = squares / totals
         value, slopes = deviance(mix @ factors)
-        by_mix = slopes[:, None] * factors - 2 * counts / mix
+        by_mix = slopes @ factors.T - 2 * counts / mix
         by_root = (by_mix - (by_mix * mix).sum(axis=1, keepdims=True)) * (2 * roots / totals)
         value += 2 * (saturated - np.vdot(counts, np.log(mix)))
-        return value, np.append(slopes @ mix * units, by_root)
+        return value, np.append(mix.T @ slopes * units, by_root)
 
-    free = np.full(counts.size, np.inf)
-    bounds = Bounds(np.append(low / units, -free), np.append(high / units, free))
-    start = np.append((0.9 * nearest + 0.1 * np.median(ratios)).clip(low, high) / units, roots)
+    low = np.append(np.full(units.size, 1e-9), np.full(counts.size, -np.inf))
     best = minimize(
-        objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-7}
+        *(objective, np.append(nearest / units, roots)),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=Bounds(low),
+        options={"ftol": 1e-7},
     )
-    # A multiplier that is held at a limit was not free to fit.
-    n_free = np.count_nonzero(((best.x > bounds.lb) & (best.x < bounds.ub))[:n_classes])
-    return float(chi2.sf(best.fun, max(n_bands - n_free, 1)))
+    # A multiplier that is held at zero was not free to fit.
+    return float(best.fun), ratios.size - int(np.sum((best.x > low)[: units.size]))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy.special import xlogy
+from scipy.stats import chi2
 
 from skquant._calibrated import Calibrated
 from skquant._scores.features import Probabilities
@@ -14,8 +15,8 @@ from skquant._scores.stream import Stream
 from skquant._typing import Array
 from skquant._validation import check_between
 from skquant._wrappers import unwrap
-from skquant.diagnostics._bands import Bands
-from skquant.diagnostics._deviance import mixture_p_value
+from skquant.diagnostics._bands import Bands, top_score
+from skquant.diagnostics._deviance import mixture_deviance
 from skquant.diagnostics._results import Test, format_p
 from skquant.intervals._bounds import Request
 from skquant.intervals._results import format_share
@@ -95,17 +96,17 @@ def check_fit(
 
 def fit_of_stream(calibrated: Calibrated, stream: Stream, alpha: float) -> FitCheck:
     Request().check_size(1, calibrated.n_classes)
-    bands, labeled = Bands(calibrated), _position(calibrated.scale, calibrated.scores)
+    bands, labeled = Bands(calibrated), top_score(calibrated.scale, calibrated.scores)
     outside = Probabilities(partial(_is_outside, calibrated.scale, labeled.min(), labeled.max()), 2)
     _, (shares,), (sizes,), (beyond,) = bands.count(stream, outside.total)
     used = shares + bands.base_shares > 0
-    target, base = (shares * sizes)[used], (bands.base_shares * bands.base_sizes)[used]
-    odds = (sizes / bands.base_sizes)[used]
+    target, base = (shares * sizes)[used, None], (bands.base_shares * bands.base_sizes)[used, None]
+    odds = (sizes / bands.base_sizes)[used, None]
     ratios = (target + 0.5) / (base + 0.5) / odds
     discount = 1 + _TOLERANCE**2 * (target + base) * odds / (1 + odds) ** 2
     deviance = partial(_binomial_deviance, target / discount, base / discount, odds)
-    limits = np.full((calibrated.n_classes, 2), [1e-9, np.inf]).T
-    p_value = mixture_p_value(bands.label_counts[used], ratios, deviance, *limits)
+    least, freedom = mixture_deviance(bands.label_counts[used], ratios, deviance)
+    p_value = float(chi2.sf(least, max(freedom, 1)))
     is_testable = bool(used.sum() > calibrated.n_classes + (calibrated.n_classes > 2))
     return FitCheck(p_value, alpha, float(beyond[0, 1]), is_testable)
 
@@ -119,11 +120,7 @@ def _binomial_deviance(
     return 2 * value.sum(), 2 * (both * odds / (1 + odds) - target) / ratios
 
 
-def _position(scale: Scale, scores: Array) -> Array:
-    return scale.linear(scores) if scores.ndim == 1 else scale.linear(scores).max(axis=1)
-
-
 def _is_outside(scale: Scale, low: float, high: float, scores: Array) -> Array:
-    position = _position(scale, scores)
+    position = top_score(scale, scores)
     # The margin keeps a rating inside after rounding to float32.
     return (position < low - 2e-7 * abs(low)) | (position > high + 2e-7 * abs(high))

@@ -20,6 +20,7 @@ class Step:
 
     at: int
     p_value: float  # allowing for the search over periods and widths
+    before: Array  # (n_bands,): the shares just before
     size: Array  # (n_bands,)
     covariance: Array  # (n_bands, n_bands)
 
@@ -48,8 +49,15 @@ def find_steps(shares: Array, sizes: Array, n_tested: int, alpha: float) -> list
             continue
         covariance = np.diag(fit.noise[gap])
         covariance[:n_tested, :n_tested] += fit.walk[gap] * drift[gap]
-        lasts = _lasts(shares, gap + 1, fit, np.linalg.solve(covariance, fit.steps[gap]))
-        steps.append(Step(gap + 1, p_values[gap] if lasts else 1.0, fit.steps[gap], covariance))
+        at, size = gap + 1, fit.steps[gap]
+        direction = np.linalg.solve(covariance[:n_tested, :n_tested], size[:n_tested])
+        # After a spike, most periods on the two sides would be alike.
+        heights, reach = shares[:, :n_tested] @ direction, max(fit.width, 3)
+        kept = np.median(heights[at : at + reach]) - np.median(heights[max(at - reach, 0) : at])
+        lasts = kept >= size[:n_tested] @ direction / 2
+        earlier = slice(max(at - fit.width, 0), at)
+        before = np.average(shares[earlier], axis=0, weights=sizes[earlier])
+        steps.append(Step(at, p_values[gap] if lasts else 1.0, before, size, covariance))
         is_near[max(gap - 1, 0) : gap + 2] = lasts
     return steps
 
@@ -123,11 +131,3 @@ def _usual_moves(shares: Array, sizes: Array, pooled: Array) -> tuple[Array, flo
     values += values.mean(axis=1, keepdims=True) * min(n_bands / freedom / 2, 1) ** 2
     drift = (vectors * values[:, None]) @ vectors.transpose(0, 2, 1)
     return drift * np.outer(root, root), typical, freedom
-
-
-def _lasts(shares: Array, at: int, fit: _Windows, direction: Array) -> bool:
-    """Whether most periods on each side keep half the step, as they would not after a spike."""
-    reach = max(fit.width, 3)
-    before, after = shares[max(at - reach, 0) : at], shares[at : at + reach]
-    kept = np.median(after @ direction) - np.median(before @ direction)
-    return bool(kept >= fit.steps[at - 1] @ direction / 2)

@@ -88,7 +88,9 @@ class StableCurve(Extrapolation):
                 results.append(_beta(centers, np.maximum(mean - square, surprise) / size, rng))
             else:
                 typical = self.noise.fitted.T @ normalize(self.noise.fitted + 1e-12, axis=0)
-                shares = _beta(centers, np.maximum(square - mean**2, 0) / size, rng)
+                # The variance is itself estimated from the target, hence Student's allowance.
+                spread = rng.chisquare(max(size - 1, 1), (len(centers), 1))
+                shares = _beta(centers, np.maximum(square - mean**2, 0) / spread, rng)
                 results.append(_add_unseen_items(shares, typical.T, size, rng))
         return results
 
@@ -128,12 +130,21 @@ class StableDensities(Extrapolation):
     weights: Array
     score_scale: Any
     class_densities: Array
-    reliability: float  # below 1 where the contrasts were chosen to suit the labels
+    residuals: Array
+    flexibility: float  # how many parameters of the contrasts' shape were fitted to the labels
+
+    def _without_optimism(self, labeled: Array, totals: Array) -> Array:
+        """Shrink the gaps between the classes by the part that is a shape fitted to noise."""
+        unrelated = np.outer(totals.sum(axis=1), normalize(totals[0]))
+        gaps = (totals - unrelated).diagonal()[1:]
+        effects = (labeled - totals[1:].sum(axis=1)) * self.residuals[:, 1:]
+        # Each such parameter adds about one variance to a squared gap.
+        optimism = self.flexibility * np.mean(self.weights**2 @ effects**2 / (gaps**2 + 1e-300))
+        return unrelated + max(1 - optimism, 0) * (totals - unrelated)
 
     def terms(self, group: int) -> tuple[Terms, Any]:
         labeled, support, observed, totals = self.linearize(group)
-        unrelated = np.outer(totals.sum(axis=1), normalize(totals[0]))
-        totals = unrelated + self.reliability * (totals - unrelated)
+        totals = self._without_optimism(labeled, totals)
         center = _unmix(normalize_by_first(totals)[None], np.append(1, observed)[None])[0]
         # Replicates spread around the nearest possible shares, so an interval never collapses.
         center = center.clip(0, 1)

@@ -40,7 +40,9 @@ def curve_band(
         # Near in rank and near in score, so that a gap in the labels widens the band.
         return (np.interp(at, values, ranks) + scale.linear(at)) / 2
 
-    places, reach, chances = position(values), 0.7 * len(scores) ** (-1 / 3), guide(values)
+    # A rare class shows less of the curve than the number of labels suggests.
+    informative = min(len(scores), 5 * min(hits.sum(), len(hits) - hits.sum()) + 10)
+    places, reach, chances = position(values), 0.7 * informative ** (-1 / 3), guide(values)
     sums = np.empty((len(grid), 4))
     for row, place in enumerate(position(grid)):
         near = slice(*places.searchsorted([place - reach, place + reach]))

@@ -13,7 +13,7 @@ from skquant._typing import Array
 from skquant._validation import check_between
 from skquant._wrappers import unwrap
 from skquant.calibration import AutoCalibrator
-from skquant.diagnostics._bands import equal_runs, find_ratings
+from skquant.diagnostics._bands import find_ratings, join_strata
 from skquant.diagnostics._siblings import learned_calibration
 from skquant.plot import _display as style
 from skquant.plot._band import curve_band, exact_bounds
@@ -79,7 +79,7 @@ class CalibrationDisplay(style.Display):
         if not 0 < len(fitted) <= style.MAX_SERIES:
             raise ValueError(f"q must hold 1 to {style.MAX_SERIES} techniques. Draw several plots.")
         first = next(iter(fitted.values()))
-        shown, note = style.classes_of(first, classes, max(4 // len(fitted), 1))
+        shown, note = style.classes_of(first, classes, max(3 // len(fitted), 1))
         labels = first.labels.classes[shown].tolist()
         style.check_series(len(fitted) * len(labels))
         curves = []
@@ -124,9 +124,10 @@ def _curve(name: str, calibrated: Calibrated, k: int, level: float) -> Calibrati
     weights = local_weights(scores, weights[kept])
     weights *= effective_size(weights) / calibrated.cluster_effect / weights.sum()
     guide = AutoCalibrator()._fit_or_constant(scale, scores, hits, weights)
-    values, codes, counts = np.unique(scores, return_inverse=True, return_counts=True)
+    values, codes = np.unique(scores, return_inverse=True)
     is_discrete = len(find_ratings(scores)) > 0
-    bins = codes if is_discrete else equal_runs(counts, int(np.clip(len(hits) / 20, 3, 15)))[codes]
+    n_bins = len(values) if is_discrete else int(np.clip(len(hits) / 20, 3, 15))
+    bins = join_strata(codes, scores, n_bins)[codes]
     mass = np.bincount(bins, weights)
     shares = np.bincount(bins, weights * hits) / mass
     if is_discrete:

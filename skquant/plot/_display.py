@@ -11,10 +11,10 @@ from skquant._typing import Array
 
 # Okabe and Ito's colors, which readers with any common color blindness can tell apart. Dashes,
 # markers and hatches repeat the distinction for print.
-_COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+_COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#A8A8A8")
 _DASHES = ("-", "--", "-.", ":", (0, (7, 1.5)), (0, (3, 1, 1, 1, 1, 1)), (0, (1, 2.5)), (0, (4, 4)))
 _MARKERS = "osD^vPX*"
-_HATCHES = ("", "///", "...", "\\\\\\", "xx", "--", "||", "++")
+_HATCHES = ("", "///", "...", "\\\\\\", "xx", "--", "||", "")
 MAX_SERIES = len(_COLORS)
 GUIDE = {"color": "#666666", "linewidth": 0.9, "linestyle": (0, (2, 2)), "zorder": 1}
 PLAIN = {"parse_math": False, "usetex": False}  # users' names are never markup
@@ -32,7 +32,7 @@ class Display(ABC):
     figure_ : matplotlib Figure
     """
 
-    note: str = ""
+    note: str  # what is left out, shown above the legend
 
     @abstractmethod
     def _draw(self, ax: Any) -> Legend: ...
@@ -58,8 +58,8 @@ def _add_legend(ax: Any, entries: Legend, title: str) -> None:
     """Above the axes, where it covers no data."""
     handles, names = zip(*entries, strict=True)
     names = tuple(map(shorten, names))
-    characters = 12 * ax.get_position().width * ax.figure.get_figwidth()
-    n_columns = int(np.clip(characters * 1.2 // (max(map(len, names)) + 7), 1, 4))
+    characters = 17 * ax.get_position().width * ax.figure.get_figwidth()
+    n_columns = int(np.clip(characters // (max(map(len, names)) + 7), 1, 4))
     legend = ax.legend(
         # The names are set afterward, as matplotlib would drop one that starts with "_".
         *(handles, ["name"] * len(names)),

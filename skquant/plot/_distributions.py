@@ -15,6 +15,8 @@ from skquant.joint import JointDistribution, normalize
 from skquant.plot import _display as style
 from skquant.techniques import MaximumLikelihood
 
+_REST = "Other classes"
+
 
 @dataclass(eq=False)
 class _Histograms(style.Display):
@@ -38,10 +40,8 @@ class _Histograms(style.Display):
 
     def _label(self, ax: Any, of: str) -> None:
         ax.set(xlabel=self.xlabel, ylabel=f"Share of {of} in each bin", xlim=self.edges[[0, -1]])
+        ax.set_ylim(bottom=0)
         style.as_percent(ax.yaxis)
-
-
-_REST = "All other classes"
 
 
 class JointDisplay(_Histograms):
@@ -111,20 +111,20 @@ class ClassDensitiesDisplay(_Histograms):
 
     @classmethod
     def from_estimator(
-        cls, q: Any, *, classes: Any = None, n_bins: int = 30, ax: Any = None
+        cls, q: Any, *, classes: Any = None, n_bins: int | None = None, ax: Any = None
     ) -> Self:
         """The arguments are those of :meth:`JointDisplay.from_estimator`.
 
-        With more than two classes, each class is drawn over its own score.
+        With more than two classes, each is drawn over its own score, in 10 bins by default.
         """
         technique = unwrap(q, iter(()))[0]
         joint = learned_calibration(technique).joint
-        shown, note = style.choose_classes(technique.classes_, classes, joint.prevalence)
+        shown, note = style.choose_classes(technique.classes_, classes, joint.prevalence, 4)
         has_rows, densities = joint.scores.ndim == 2, joint.class_densities
         series = [
             (joint.scores[:, k] if has_rows else joint.scores, densities[:, k]) for k in shown
         ]
-        edges = _edges(series, n_bins)
+        edges = _edges(series, (10 if has_rows else 30) if n_bins is None else n_bins)
         mass = np.column_stack([_histogram(*each, edges) for each in series])
         names = [style.class_name(label) for label in technique.classes_[shown]]
         xlabel = "Score for the item's own class" if has_rows else "Classifier score"
@@ -176,8 +176,8 @@ class MixtureFitDisplay(_Histograms):
         return cls(edges, *mixture, observed=_histogram(*target, edges)).plot(ax)
 
     def _draw(self, ax: Any) -> style.Legend:
-        entries = self._stack(ax, "items")
-        return [*entries, (ax.stairs(self.observed, self.edges, color="black", lw=1.6), "Target")]
+        target = ax.stairs(self.observed, self.edges, color="black", linewidth=1.6, zorder=3)
+        return [*self._stack(ax, "items"), (target, "Target")]
 
 
 def _top(scores: Array) -> Array:

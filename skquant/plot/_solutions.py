@@ -86,7 +86,7 @@ class LikelihoodDisplay(style.Display):
             name = style.class_name(result.classes[k])
             entries.append((line, f"{name}: {format_share(estimate, low, high)}"))
         bar = ax.plot([], [], "o-", color="#666666", linewidth=2)[0]
-        entries.append((bar, f"{100 * result.confidence_level:g}%, with calibration error"))
+        entries.append((bar, f"Full {100 * result.confidence_level:g}% interval"))
         xlabel = style.share_label(result.classes[self.shown].tolist())
         ax.set(xlabel=xlabel, ylabel="Relative likelihood", yticks=np.linspace(0, 1, 5))
         style.as_percent(ax.xaxis)
@@ -148,7 +148,11 @@ class MedianSweepDisplay(style.Display):
         technique, items = unwrap(q, target_scores)
         sweep = technique_like(MedianSweep, technique)
         shown, note = style.classes_of(sweep._calibrated, classes)
-        target = sweep._estimate(sweep._open(items, sample_weight), True)
+        stream = sweep._open(items, sample_weight)
+        if sweep is not technique and len(sweep.classes_) == 2:
+            # Its base is known only on the grid, so the target must be rounded alike.
+            stream = sweep._open_read(*sweep._collect(stream)[:2])
+        target = sweep._estimate(stream, True)
         useful, (estimates,) = sweep._sweep(sweep._means, target.summary)
         bins, scale = sweep._matched, sweep._calibrated.scale
         if hasattr(bins, "edges"):
@@ -171,5 +175,9 @@ class MedianSweepDisplay(style.Display):
             else:
                 entries.append(((line, dots), f"{style.class_name(label)}: {format_share(share)}"))
         ax.set(xlabel="Threshold", ylabel=style.share_label(self.classes))
+        # Zooming in further would make a level line look like a trend.
+        ax.update_datalim([(self.thresholds[0], self.prevalence.min() * 0.85)])
+        ax.update_datalim([(self.thresholds[0], min(self.prevalence.max() * 1.15, 1))])
+        ax.autoscale_view()
         style.as_percent(ax.yaxis)
         return entries

@@ -26,12 +26,12 @@ class TrueVsEstimatedDisplay(style.Display):
     classes : list
     """
 
+    classes: list[Any]
+    note: str
     truth: Array
     prevalence: Array
     low: Array
     high: Array
-    classes: list[Any]
-    note: str = ""
 
     @classmethod
     def from_estimator(
@@ -63,13 +63,14 @@ class TrueVsEstimatedDisplay(style.Display):
         return cls.from_result(result, truth, classes=classes, ax=ax)
 
     @classmethod
-    def from_result(cls, result: Any, truth: Any, *, classes: Any = None, ax: Any = None) -> Self:
+    def from_result(cls, result: Any, truth: Any = None, *, classes: Any = None, ax: Any = None) -> Self:
         """Plot estimates against the ``truth``.
 
         Parameters
         ----------
-        result : GroupEstimates, or array-like of shares
+        result : GroupEstimates, array-like of shares, or the result of ``evaluate_bags``
         truth : array-like of shape (n_points, n_classes), or (n_points,) for two classes
+            Bags bring their own.
         classes : label or list of labels, optional
             By default the second of two classes, or the largest of more.
         ax : matplotlib Axes, optional
@@ -77,13 +78,14 @@ class TrueVsEstimatedDisplay(style.Display):
         if isinstance(result, GroupEstimates):
             known, estimates, low, high = result.classes, result.prevalence, result.low, result.high
         else:
-            estimates = read_shares(result, "result")
+            estimates = read_shares(getattr(result, "estimated", result), "result")
             low = high = np.full(estimates.shape, np.nan)
-            known = np.arange(estimates.shape[1])
+            known = getattr(result, "classes", np.arange(estimates.shape[1]))
+        truth = getattr(result, "true", None) if truth is None else truth
         truth = read_shares(truth, "truth", estimates.shape)
         shown, note = style.choose_classes(known, classes, truth.mean(axis=0), of_two=1)
         columns = (each[:, shown] for each in (truth, estimates, low, high))
-        return cls(*columns, classes=known[shown].tolist(), note=note).plot(ax)  # type: ignore[misc]
+        return cls(known[shown].tolist(), note, *columns).plot(ax)
 
     def _draw(self, ax: Any) -> style.Legend:
         entries: style.Legend = []
@@ -93,9 +95,12 @@ class TrueVsEstimatedDisplay(style.Display):
             points.set_markersize(4.5 if self.truth.size <= 100 else 2.5)
             error = np.abs(self.prevalence - self.truth)[:, index].mean()
             entries.append((points, f"{style.class_name(label)}: off by {100 * error:.2g} points"))
-        top = min(1.05 * np.nanmax([self.truth, self.prevalence, self.high]), 1) or 1
-        entries.append((ax.plot([0, top], [0, top], **style.GUIDE)[0], "Estimate = truth"))
-        ax.set(xlim=(0, top), ylim=(0, top), xlabel="True share", ylabel="Estimated share")
+        drawn = [self.truth, self.prevalence, self.low, self.high]
+        least, most = np.nanmin(drawn), np.nanmax(drawn)
+        margin = (most - least) / 20 or 0.01
+        ends = max(least - margin, 0), min(most + margin, 1)
+        entries.append((ax.plot(ends, ends, **style.GUIDE)[0], "Estimate = truth"))
+        ax.set(xlim=ends, ylim=ends, xlabel="True share", ylabel="Estimated share")
         style.as_percent(ax.xaxis)
         style.as_percent(ax.yaxis)
         return entries

@@ -24,7 +24,8 @@ class CalibratedDensities:
     base_shares: Array
 
     def __call__(self, scores: Array) -> Array:
-        return as_columns(self.curve(scores)) / self.base_shares
+        rows = as_columns(self.curve(scores))
+        return rows * (1 / self.base_shares).astype(rows.dtype)
 
 
 class BetaDensities:

@@ -17,7 +17,8 @@ from skquant.base import summarize
 from skquant.joint import normalize
 
 Densities = Callable[[Array], Array]
-_FLOOR = 1e-30  # keeps an item that no class explains from making the likelihood zero
+_WARM_UP_ROWS = 2000  # for each class
+_FLOOR = 1e-15  # keeps an item that no class explains from making the likelihood zero
 
 
 class CellEvidence:
@@ -74,55 +75,74 @@ class _Rows:
 
 
 def _read_rows(densities: Densities, part: Part) -> _Rows:
-    rows, filled = np.empty(part.scores.shape, dtype=np.float32), 0
+    # Column-major and single precision: every later step then runs along long, dense vectors.
+    rows, filled = np.empty(part.scores.shape, np.float32, order="F"), 0
     for block in part.blocks():
-        np.maximum(densities(block.scores), _FLOOR, out=rows[filled : filled + len(block.scores)])
-        filled += len(block.scores)
+        values = densities(block.scores.astype(np.float32, order="F"))
+        np.add(values, _FLOOR, out=rows[filled : filled + len(values)], casting="same_kind")
+        filled += len(values)
     weights, ends = part.weights, np.array([0, len(rows)])
     if part.groups is not None:
         order = part.groups.argsort(kind="stable")
-        rows, weights = rows[order], None if weights is None else weights[order]
+        rows, weights = rows.T.take(order, axis=1).T, None if weights is None else weights[order]
         ends = np.append(0, np.bincount(part.groups).cumsum())
     return _Rows(part.keys, part.sizes(), rows, weights, ends)
 
 
-def _row_terms(keys: list[Any] | None, shares: Array, rows: _Rows) -> Array:
-    """Each group's log likelihood, then its information matrix, flattened."""
+def _row_terms(keys: list[Any] | None, shares: Array, stride: int, rows: _Rows) -> Array:
+    """Each group's weight, log likelihood, gradient and information, from every stride-th row."""
     n_classes = shares.shape[1]
-    terms, step = np.zeros((len(rows.sizes), 1 + n_classes**2)), 2**16 // n_classes
-    own_shares = shares[key_positions(rows.keys, keys)]
+    terms = np.zeros((len(rows.sizes), 2 + n_classes + n_classes**2))
+    own_shares = shares[key_positions(rows.keys, keys)].astype(np.float32)
+    step = stride * (2**17 // n_classes)
     for group, (start, stop) in enumerate(pairwise(rows.ends.tolist())):
         for first in range(start, stop, step):
-            span = slice(first, min(first + step, stop))
-            block = rows.densities[span].astype(float)
-            mixed = block @ own_shares[group]
-            weights = np.ones(len(mixed)) if rows.weights is None else rows.weights[span]
-            terms[group, 0] += weights @ np.log(mixed)
-            block *= ((1 if rows.weights is None else np.sqrt(weights)) / mixed)[:, None]
-            terms[group, 1:] += (block.T @ block).ravel()
+            span = slice(first, min(first + step, stop), stride)
+            ratios = rows.densities[span].T.copy()
+            mixed = own_shares[group] @ ratios
+            ratios *= 1 / mixed
+            # Subtracting 1 changes nothing on the simplex, and keeps weak signals precise.
+            ratios -= 1
+            roots = np.ones_like(mixed)
+            if rows.weights is not None:
+                roots = np.sqrt(rows.weights[span] / (rows.sizes[group, 1] or 1), dtype=np.float32)
+                ratios *= roots
+            sums = (roots @ roots, roots**2 @ np.log(mixed)), ratios @ roots, ratios @ ratios.T
+            unit = 1.0 if rows.weights is None else rows.sizes[group, 1]
+            terms[group] += unit * np.concatenate(sums, axis=None, dtype=float)
     return terms
 
 
 class RowEvidence:
-    """More classes: each row's densities, kept in single precision where the rows were."""
+    """More classes: each row's densities, kept where the rows were."""
 
     def __init__(self, stream: Stream, densities: Densities) -> None:
         self.rows = stream.keep(partial(_read_rows, densities))
         self.keys, (self.sizes,) = self.rows.total(_Rows.total_sizes)
         check_sizes(self.sizes, stream.name, self.keys)
 
-    def _evaluate(self, shares: Array) -> tuple[Array, Array, Array]:
-        terms = (
-            self.rows.total(partial(_row_terms, self.keys, shares)).values[0] / self.sizes[:, 1:2]
-        )
-        information = terms[:, 1:].reshape(-1, shares.shape[1], shares.shape[1])
-        # Each row's densities over its mixture have a dot product of 1 with the shares.
-        return -terms[:, 0], -np.einsum("gij,gj->gi", information, shares), information
+    def _evaluate(self, shares: Array, stride: int = 1) -> tuple[Array, Array, Array]:
+        """Minus the mean log likelihood, with its gradient and Hessian on the simplex."""
+        terms = self.rows.total(partial(_row_terms, self.keys, shares, stride)).values[0]
+        means, n_classes = terms[:, 1:] / np.maximum(terms[:, :1], 1e-300), shares.shape[1]
+        information = means[:, 1 + n_classes :].reshape(-1, n_classes, n_classes)
+        # The ridge outweighs rounding, and the constant fills the direction off the simplex.
+        information *= 1 + 1e-5 * np.eye(n_classes)
+        floor = np.maximum(np.einsum("gii->gi", information).min(axis=1), 1e-9)[:, None, None]
+        return -means[:, 0], -means[:, 1 : 1 + n_classes], information + floor
 
     def maximize(self, start: Array) -> Array:
         shares = np.tile(start, (len(self.sizes), 1))
-        one_step = normalize(-self._evaluate(shares)[1] * shares + 1e-9)
-        return minimize_on_simplex(self._evaluate, one_step)
+        # A large target is first solved on a few of its rows, which leaves two passes over all.
+        stride = max(int(self.sizes[:, 0].min()) // (_WARM_UP_ROWS * len(start)), 1)
+        evaluate = partial(self._evaluate, stride=stride)
+        for _ in range(2):
+            shares = normalize((1 - evaluate(shares)[1]) * shares + 1e-7)  # EM's step
+        shares = minimize_on_simplex(evaluate, shares)
+        if stride == 1:
+            return shares
+        least = 0.1 / (_WARM_UP_ROWS * len(start))
+        return minimize_on_simplex(self._evaluate, normalize(np.maximum(shares, least)))
 
     def mean_contrasts(self, shares: Array) -> Array:
         gradient = self._evaluate(shares)[1]

@@ -80,9 +80,10 @@ class DensityQuantifier(BaseQuantifier):
             sizes=target.effective_sizes,
             linearize=linearize,
             weights=calibrated.weights,
+            residuals=calibrated.hits - calibrated.fitted,
             score_scale=scale,
             class_densities=calibrated.joint.class_densities,
-            reliability=calibrated.reliability if self._has_spare_features() else 1.0,
+            flexibility=calibrated.flexibility if self._has_spare_features() else 0.0,
         )
 
     def _has_spare_features(self) -> bool:
