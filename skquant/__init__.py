@@ -11,7 +11,13 @@ from skquant.exceptions import NotIdentifiableError, PrevalenceWarning
 from skquant.intervals import GroupEstimates, PrevalenceInterval
 from skquant.joint import JointDistribution
 from skquant.learned_shift import LearnedShift
-from skquant.sampling import CalibrationSample, select_calibration_sample
+from skquant.sampling import (
+    CalibrationSample,
+    SampleSizePlan,
+    extend_calibration_sample,
+    plan_sample_size,
+    select_calibration_sample,
+)
 from skquant.source import ScoreSource
 from skquant.techniques import (
     AdjustedCount,
@@ -43,9 +49,12 @@ __all__ = [
     "PrevalenceWarning",
     "ProbabilisticAdjustedCount",
     "ProbabilisticCount",
+    "SampleSizePlan",
     "ScoreCounts",
     "ScoreSource",
     "estimate_by_group",
+    "extend_calibration_sample",
+    "plan_sample_size",
     "predict_interval",
     "predict_prevalence",
     "select_calibration_sample",

@@ -101,7 +101,7 @@ class Calibrated:
 
     @cached_property
     def strata(self) -> ScoreStrata:
-        return ScoreStrata(self.scale, self.as_counted(self.scores))
+        return ScoreStrata(self.scale, self.as_counted(self.scores), self.cluster_effect)
 
     def as_counted(self, scores: Array) -> Array:
         """The scores as :meth:`smooth_total` sees them."""

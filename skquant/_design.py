@@ -83,7 +83,8 @@ class ScoreStrata:
     sample keeps nearly equal weights while a stratified one gets its design weights back.
     """
 
-    def __init__(self, scale: Scale, labeled: Array) -> None:
+    def __init__(self, scale: Scale, labeled: Array, cluster_effect: float = 1.0) -> None:
+        self.cluster_effect = cluster_effect
         self.bins: Bins
         if labeled.ndim == 1:
             self.bins = EdgeBins(scale, _edges_between(scale.linear(labeled), _MAX_STRATA)[None])
@@ -100,8 +101,9 @@ class ScoreStrata:
             # Classes have no order of their own, so those sampled alike are made neighbors.
             order = np.arctan2(wanted / wanted.sum(), have).argsort() if view else slice(None)
             factors = np.empty(len(have))
+            worth = effective_size(weights) / self.cluster_effect
             factors[order] = _pooled_ratios(
-                have[order] * effective_size(weights), wanted[order] * (size / wanted.sum())
+                have[order] * worth, wanted[order] * (size / wanted.sum())
             )
             weights = weights * factors[members]
             weights /= weights.sum()

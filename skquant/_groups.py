@@ -9,10 +9,10 @@ from sklearn.utils import _safe_indexing
 from skquant._scores.labels import column_names
 from skquant._scores.parts import encode_groups, key_columns
 from skquant._scores.stream import ScoreCounts
+from skquant._target import Target
 from skquant._typing import Array, Seed
-from skquant._validation import check_integer, check_same_index
+from skquant._validation import check_integer, check_same_index, draw_entropy
 from skquant._wrappers import unwrap
-from skquant.base import Target, draw_entropy
 from skquant.intervals import GroupEstimates
 from skquant.intervals._bounds import Replicates, Request, share_bounds
 

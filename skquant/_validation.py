@@ -162,3 +162,8 @@ def check_rng(random_state: Seed) -> np.random.Generator:
     if isinstance(random_state, np.random.RandomState):
         return np.random.default_rng(random_state.randint(2**31))
     return np.random.default_rng(random_state)
+
+
+def draw_entropy(random_state: Seed) -> int:
+    """One number from which any worker can derive its own random stream."""
+    return int(check_rng(random_state).integers(2**63))

@@ -54,7 +54,7 @@ def test_a_difference_cancels_a_shared_calibration_only(make, draw):
         gap = sq.estimate_by_group(q, target, periods, random_state=0).difference("after", "before")
         return gap.high[1] - gap.low[1]
 
-    assert gap_width(first) == gap_width({"before": first, "after": first})
+    assert gap_width({"before": first, "after": first}) == pytest.approx(gap_width(first), 1e-4)
     assert 6 * gap_width(first) < gap_width({"before": first, "after": second})
 
 

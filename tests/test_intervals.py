@@ -100,8 +100,11 @@ def test_useless_scores_give_the_mid_p_interval_of_the_labels(n_positive, n_labe
         return beta.cdf(share, *shapes).mean() - level
 
     expected = [brentq(tail, 0, 1, args=(level,)) for level in (0.025, 0.975)]
-    result = sq.CalibratedCount().fit(*useless_job(n_positive, n_labels)).base_interval(**PRECISE)
-    assert_allclose([result.low[1], result.high[1]], expected, atol=0.1 * np.ptp(expected))
+    fits = [sq.CalibratedCount().fit(*useless_job(n_positive, n_labels, seed)) for seed in range(7)]
+    bounds = [[(each := q.base_interval(**PRECISE)).low[1], each.high[1]] for q in fits]
+    # A sample that is uneven by chance gets uneven weights, so single bounds scatter.
+    assert_allclose(np.median(bounds, axis=0), expected, atol=0.04 * np.ptp(expected))
+    assert np.min(bounds) >= 0
 
 
 def test_no_positives_bounds_a_target_too():

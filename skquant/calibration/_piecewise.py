@@ -1,6 +1,7 @@
 """Curves that are label shares over ranges of the score."""
 
 from functools import partial
+from typing import cast
 
 import numpy as np
 from sklearn.isotonic import IsotonicRegression
@@ -21,7 +22,7 @@ class IsotonicCalibrator(ColumnCalibrator):
         rising = bool(np.cov(ranks, hits, aweights=weights, ddof=0)[0, 1] >= 0)
         model = IsotonicRegression(increasing=rising).fit(ranks.astype(float), hits, weights)
         corners = distinct[model.X_thresholds_.astype(np.intp)]
-        return partial(np.interp, xp=corners, fp=model.y_thresholds_)
+        return cast(Curve, partial(np.interp, xp=corners, fp=model.y_thresholds_))
 
 
 class BinningCalibrator(ColumnCalibrator):

@@ -11,8 +11,8 @@ from skquant._scores.features import Bins
 from skquant._scores.parts import Part
 from skquant._scores.scale import Scale
 from skquant._scores.stream import Stream
+from skquant._target import summarize
 from skquant._typing import Array
-from skquant.base import summarize
 from skquant.joint import normalize
 
 MAX_RATINGS = 25

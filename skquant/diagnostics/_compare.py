@@ -8,7 +8,8 @@ import numpy as np
 
 from skquant._extras import import_extra
 from skquant._typing import Array, Seed
-from skquant.base import BaseQuantifier, draw_entropy
+from skquant._validation import draw_entropy
+from skquant.base import BaseQuantifier
 from skquant.diagnostics._results import ASSUMPTIONS, Verdict, format_key
 from skquant.diagnostics._siblings import estimate_both, score_once, siblings
 from skquant.intervals import GroupEstimates

@@ -8,9 +8,14 @@ import numpy as np
 from skquant._calibrated import Calibrated
 from skquant._fitting import _read_design
 from skquant._typing import Seed
-from skquant._validation import check_between, check_column, check_same_index, refuse_rows
+from skquant._validation import (
+    check_between,
+    check_column,
+    check_same_index,
+    draw_entropy,
+    refuse_rows,
+)
 from skquant._wrappers import unwrap
-from skquant.base import draw_entropy
 from skquant.calibration import AutoCalibrator
 from skquant.diagnostics._compare import AssumptionComparison
 from skquant.diagnostics._fit import fit_of_stream

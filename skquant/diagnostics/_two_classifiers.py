@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from skquant._typing import Array, Seed
-from skquant._validation import check_between
+from skquant._validation import check_between, draw_entropy
 from skquant._wrappers import unwrap
-from skquant.base import draw_entropy
 from skquant.diagnostics._compare import AssumptionComparison
 from skquant.diagnostics._results import ASSUMPTIONS, TestOfBoth, combine, format_p, two_sided
 from skquant.diagnostics._siblings import estimate_both, own_p_value, score_once, twice

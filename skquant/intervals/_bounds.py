@@ -1,6 +1,6 @@
 """From replicates to bounds."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -47,7 +47,8 @@ class Request:
         if self.n_resamples * n_groups * n_classes > MAX_REPLICATE_VALUES:
             raise ValueError(
                 f"{self.n_resamples:,} resamples x {n_groups:,} groups x {n_classes} classes is "
-                f"over the limit of {MAX_REPLICATE_VALUES:,}. Lower n_resamples, or use fewer groups."
+                f"over the limit of {MAX_REPLICATE_VALUES:,}. Lower n_resamples, or use fewer "
+                "groups."
             )
 
 
@@ -57,8 +58,6 @@ class Replicates:
 
     by_scope: dict[str, Array]
     label_share: Array | None = None  # (n_groups,): the part of the variance due to the labels
-    # Outer limits (n_groups, n_classes) that the bounds must reach, whatever the replicates say.
-    reach: list[Array] = field(default_factory=list)
 
     def widest(self) -> Array:
         """The replicates of the scope that varies most in each group."""
@@ -101,7 +100,7 @@ def share_bounds(
 
     ``n_items`` (n_groups,) is the effective size of each batch, if its share moves in steps.
     """
-    ends = [prevalence, *replicates.reach]
+    ends = [prevalence]
     for scope, values in replicates.by_scope.items():
         bounds = quantile_bounds(values, request)
         ends += bounds
@@ -114,8 +113,8 @@ def share_bounds(
 def _round_few(share: Array, n_items: Array) -> Array:
     """Round to a whole number of items, where so few are involved that the steps matter."""
     is_few = np.minimum(share, 1 - share) * n_items < 2
-    rounded = np.where(share < 0.5, np.round(share * n_items), n_items - np.round((1 - share) * n_items))
-    return np.where(is_few, rounded / n_items, share)
+    fewer = np.round(np.minimum(share, 1 - share) * n_items) / n_items
+    return np.where(is_few, np.where(share < 0.5, fewer, 1 - fewer), share)
 
 
 def open_one_side(low: Array, high: Array, request: Request, least: float) -> tuple[Array, Array]:

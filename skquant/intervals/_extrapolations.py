@@ -34,11 +34,8 @@ class BaseShare(Extrapolation):
         if scope == "batch" and base is not None:
             # Labeled items are known exactly; the others' labels vary around the curve.
             inclusion = calibrated.inclusion
-            unseen = (
-                max(1 / base.effective_size - weights**2 @ inclusion, 0)
-                if inclusion.min() < 1 or np.ptp(weights) == 0
-                else 0
-            )
+            unseen = max(1 / base.effective_size - weights**2 @ inclusion, 0)
+            unseen = unseen if inclusion.min() < 1 else 0
             variance = 1 - inclusion + unseen / np.maximum(weights, 1e-300)
             scales = (np.sqrt(np.where(variance < 1e-9, 0, variance)), 0.0)
         corrected = calibrated.joint.prevalence if noise.cluster_effect else prevalence

@@ -142,7 +142,7 @@ class GroupEstimates(_Shares):
     def to_dict(self) -> dict[str, Array]:
         """Columns with a row for each group and class."""
         n_groups, n_classes = self.prevalence.shape
-        keys = [self.groups] if len(self.key_names) == 1 else zip(*self.groups, strict=True)
+        keys: Any = [self.groups] if len(self.key_names) == 1 else zip(*self.groups, strict=True)
         results = {
             "class": np.tile(self.classes, n_groups),
             "assumption": np.full(n_groups * n_classes, self.assumption),

@@ -7,8 +7,9 @@ import numpy as np
 
 from skquant._calibrated import Calibrated
 from skquant._scores.stream import Stream
+from skquant._target import Target
 from skquant._typing import Array
-from skquant.base import BaseQuantifier, Target
+from skquant.base import BaseQuantifier
 from skquant.exceptions import NotIdentifiableError
 from skquant.intervals._bounds import Request, share_bounds
 from skquant.techniques import CalibratedCount, MaximumLikelihood

@@ -11,9 +11,10 @@ from skquant._callers import refuse_sliced_base, through_pipeline
 from skquant._groups import _key_array, _key_names
 from skquant._scores.parts import Part, encode_groups
 from skquant._scores.stream import Stream, open_stream
+from skquant._target import Target
 from skquant._typing import Seed
 from skquant._validation import check_integer, check_rng, check_same_index
-from skquant.base import BaseQuantifier, Target
+from skquant.base import BaseQuantifier
 from skquant.intervals._bootstrap import _group_seeds, run_calls
 from skquant.intervals._bounds import Replicates, Request
 from skquant.learned_shift._envelope import Envelope

@@ -14,10 +14,17 @@ from skquant import metrics
 from skquant._groups import estimate_by_group
 from skquant._scores.parts import key_columns
 from skquant._scores.stream import ScoreCounts
+from skquant._target import summarize
 from skquant._typing import Array, Seed
-from skquant._validation import check_column, check_option, check_same_index, check_weights
+from skquant._validation import (
+    check_column,
+    check_option,
+    check_same_index,
+    check_weights,
+    draw_entropy,
+)
 from skquant._wrappers import unwrap
-from skquant.base import BaseQuantifier, draw_entropy, summarize
+from skquant.base import BaseQuantifier
 from skquant.model_selection._protocols import BagProtocol, NaturalGroups, ScoreShift, UniformShares
 from skquant.model_selection._weights import held_out_weights
 

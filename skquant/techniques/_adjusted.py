@@ -33,7 +33,7 @@ class _Inversion(DensityQuantifier):
         confusion = means.reshape(-1, means.shape[-1])
         hessian, linear = confusion.T @ confusion, observed.reshape(len(observed), -1) @ confusion
         if self.regularization:
-            base = self._calibrated.prevalence
+            base = self._calibrated.class_points()[1].sum(axis=0)
             hessian = hessian + np.diag(self.regularization / base**2)
             linear = linear + self.regularization / base
         return minimize_quadratic(hessian, linear)

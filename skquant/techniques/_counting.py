@@ -10,9 +10,10 @@ from skquant._scores.features import Features, Probabilities, TopClass
 from skquant._scores.labels import Labels
 from skquant._scores.scale import Scale, as_columns
 from skquant._scores.stream import Stream
+from skquant._target import Target, summarize
 from skquant._typing import Array
 from skquant._validation import check_between
-from skquant.base import BaseQuantifier, Target, summarize
+from skquant.base import BaseQuantifier
 from skquant.calibration import BaseCalibrator, IdentityCalibrator
 from skquant.calibration._base import Curve
 from skquant.intervals._bootstrap import Extrapolation, LabelNoise

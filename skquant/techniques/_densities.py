@@ -58,7 +58,7 @@ def _fit_dirichlet(mean_logs: Array) -> Array:
             return np.inf, shapes, shapes
         gradient = digamma(shapes) - digamma(shapes.sum()) - mean_logs
         hessian = np.diag(polygamma(1, shapes)) - polygamma(1, shapes.sum())
-        return _log_beta(shapes) - shapes @ mean_logs, gradient, hessian
+        return _log_beta(shapes) - float(shapes @ mean_logs), gradient, hessian
 
     centers = np.exp(mean_logs)
     return minimize_newton(evaluate, 0.5 + centers / (2 * (1 - centers.sum())), 1e-12)[0]

@@ -12,8 +12,8 @@ from skquant._scores.grid import Grid
 from skquant._scores.parts import Part, key_positions
 from skquant._scores.stream import Stream, check_sizes
 from skquant._solvers import minimize_on_simplex, minimize_share
+from skquant._target import summarize
 from skquant._typing import Array
-from skquant.base import summarize
 from skquant.joint import normalize
 
 Densities = Callable[[Array], Array]

@@ -9,9 +9,9 @@ from skquant._calibrated import Calibrated
 from skquant._scores.features import Features
 from skquant._scores.scale import as_columns
 from skquant._scores.stream import Stream
+from skquant._target import Target, summarize
 from skquant._typing import Array
 from skquant._validation import check_between, check_finite, check_integer, check_option
-from skquant.base import Target, summarize
 from skquant.intervals._bootstrap import Extrapolation, LabelNoise
 from skquant.intervals._bounds import Replicates, Request
 from skquant.intervals._extrapolations import score_scale

@@ -10,8 +10,9 @@ import numpy as np
 from skquant._calibrated import Calibrated
 from skquant._scores.features import Features
 from skquant._scores.stream import Stream
+from skquant._target import Target, summarize
 from skquant._typing import Array
-from skquant.base import BaseQuantifier, Target, summarize
+from skquant.base import BaseQuantifier
 from skquant.exceptions import NotIdentifiableError, PrevalenceWarning
 from skquant.intervals._bootstrap import Extrapolation, LabelNoise
 from skquant.intervals._extrapolations import StableDensities, score_scale

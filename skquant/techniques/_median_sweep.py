@@ -55,7 +55,7 @@ class MedianSweep(DensityQuantifier):
         return calibrated.equal_bins(check_integer(self.thresholds, "thresholds", 2, 10_000))
 
     def _equations(self, means: Array) -> tuple[Array, Array]:
-        """The useful thresholds, and each class's rate below them (thresholds, channels, classes)."""
+        """The useful thresholds, and the rates below them (thresholds, channels, classes)."""
         below = means.cumsum(axis=1)[:, :-1].transpose(1, 0, 2)
         if len(means) == 1:
             gaps = np.abs(below[:, 0, 1] - below[:, 0, 0])
