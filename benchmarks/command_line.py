@@ -2,6 +2,7 @@
 
 python -m benchmarks.command_line accuracy FOLDER [--repeats 20]
 python -m benchmarks.command_line scale [--rows 50000000]
+python -m benchmarks.command_line picture docs/images/demo.png
 """
 
 import argparse
@@ -16,9 +17,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib.dates import DateFormatter, MonthLocator
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from benchmarks.common import print_table
 from skquant.cli import main as skquant
+from skquant.cli._simulation import CHANGE_DAY
 
 GROUPS = ("--by", "platform", "--date", "date", "--period", "week")
 GENERATE = """
@@ -97,6 +102,30 @@ def scale(n_rows: int, scratch: Path) -> None:
     )
 
 
+def picture(path: str, scratch: Path) -> None:
+    """Draw the README's picture from the files that the demo writes."""
+    run("demo", "-o", scratch)
+    weekly, truth = (pd.read_csv(scratch / f"{name}.csv") for name in ("weekly", "truth"))
+    found = weekly[weekly["class"] == "toxic"].merge(truth.rename(columns={"prevalence": "truth"}))
+    figure = Figure((10, 3.4), layout="constrained")
+    axes = figure.subplots(1, 3, sharey=True)
+    for ax, (platform, weeks) in zip(axes, found.groupby("platform"), strict=True):
+        days = pd.to_datetime(weeks["date"])
+        ax.plot(days, weeks["prevalence"], color="#0072b2", label="Estimate")
+        ax.fill_between(days, weeks["low"], weeks["high"], color="#c4dfee", label="95% interval")
+        ax.plot(days, weeks["truth"], ".", color="black", markersize=4, label="Truth")
+        ax.axvline(CHANGE_DAY, color="#d55e00", linestyle=":", label="Classifier replaced")
+        ax.set(title=platform, ylim=(0, 0.4))
+        ax.xaxis.set(major_locator=MonthLocator((1, 4, 7, 10)), major_formatter=DateFormatter("%b"))
+        ax.margins(x=0)
+        ax.spines[["top", "right"]].set_visible(False)
+    axes[0].yaxis.set(major_formatter=PercentFormatter(1, 0), label_text="Toxic posts")
+    figure.suptitle("Weekly toxicity on three simulated platforms, from 2,000 labels")
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    figure.legends[0].set_frame_on(False)
+    figure.savefig(path, dpi=130)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parts = parser.add_subparsers(dest="part", required=True)
@@ -104,12 +133,15 @@ def main() -> None:
     real.add_argument("folder", help="the folder with bank_marketing.csv.gz")
     real.add_argument("--repeats", type=int, default=20)
     parts.add_parser("scale").add_argument("--rows", type=int, default=50_000_000)
+    parts.add_parser("picture").add_argument("path")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if options.part == "accuracy":
             accuracy(options.folder, options.repeats, Path(scratch))
-        else:
+        elif options.part == "scale":
             scale(options.rows, Path(scratch))
+        else:
+            picture(options.path, Path(scratch))
 
 
 if __name__ == "__main__":

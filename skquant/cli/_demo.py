@@ -16,7 +16,7 @@ from skquant.cli._console import UserError, say
 from skquant.cli._files import Database
 from skquant.cli._output import encode_table, write_files
 from skquant.cli._results import Truth, accuracy, print_results
-from skquant.cli._simulation import CHANGE_WEEK, FIRST_MONDAY, Posts, simulate_posts
+from skquant.cli._simulation import CHANGE_DAY, Posts, simulate_posts
 from skquant.cli._table import Layout
 
 _COLUMNS = "--by platform --date date --period week"
@@ -33,7 +33,7 @@ def run(database: Database, options: Namespace, _: Layout) -> None:
     truth = _true_shares(posts)
     say(
         f"This data is simulated: {len(posts.score):,} posts on three platforms over a year, with "
-        f"toxicity scores from a classifier that is replaced on {FIRST_MONDAY + 7 * CHANGE_WEEK}."
+        f"toxicity scores from a classifier that is replaced on {CHANGE_DAY}."
     )
     with chdir(database.scratch):
         columns = (posts.day.astype(str), posts.platform, posts.score.round(4))

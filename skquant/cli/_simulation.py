@@ -9,7 +9,7 @@ from skquant._typing import Array
 
 FIRST_MONDAY = np.datetime64("2024-01-01")
 N_WEEKS = 52
-CHANGE_WEEK = 30
+CHANGE_DAY = FIRST_MONDAY + 7 * 30
 _POSTS_A_WEEK = 600
 
 
@@ -22,7 +22,7 @@ class Posts(NamedTuple):
 
 
 def simulate_posts(seed: int) -> Posts:
-    """Posts whose classifier is replaced, in ``CHANGE_WEEK``, by one that gives lower scores."""
+    """Posts whose classifier is replaced, on ``CHANGE_DAY``, by one that gives lower scores."""
     rng, weeks = np.random.default_rng([seed, N_WEEKS]), np.arange(N_WEEKS)
     shares = {
         "chat": 0.22 + 0.04 * np.sin(2 * np.pi * weeks / N_WEEKS),
@@ -35,6 +35,6 @@ def simulate_posts(seed: int) -> Posts:
     is_toxic = rng.random(n_posts) < np.array(list(shares.values()))[platform, week]
     # The classifier also mistakes one platform's slang for toxicity.
     logits = rng.normal(3.0 * is_toxic - 1.6, 1.1) + np.array([0.3, 0, 0])[platform]
-    logits -= 1.0 * (week >= CHANGE_WEEK)
+    logits -= 1.0 * (FIRST_MONDAY + days >= CHANGE_DAY)
     names = np.array(list(shares))[platform]
     return Posts(names, FIRST_MONDAY + 7 * week, FIRST_MONDAY + days, expit(logits), is_toxic)
