@@ -1,6 +1,7 @@
 """Both assumptions' intervals, which stand in for what too few groups cannot teach."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from skquant._target import Target
 from skquant._typing import Array
 from skquant.base import BaseQuantifier
 from skquant.exceptions import NotIdentifiableError
-from skquant.intervals._bounds import Request, share_bounds
+from skquant.intervals._bounds import Request
 from skquant.techniques import CalibratedCount, MaximumLikelihood
 
 
@@ -35,12 +36,34 @@ class Envelope:
             estimates.append((technique, replace(target, sizes=sizes)))
         return cls(estimates, is_exempt)
 
-    def bounds(
-        self, prevalence: Array, request: Request, entropy: int, n_jobs: int | None
-    ) -> list[Array]:
-        """Shares that the intervals must reach, except in the exempt groups."""
-        ends = [np.zeros(1), np.ones(1)] if len(self.estimates) < 2 else []
-        for technique, target in self.estimates:
-            drawn = technique._replicates(target, request, entropy, n_jobs)
-            ends += share_bounds(drawn, target.prevalence, target.effective_sizes, request)
-        return [np.where(self.is_exempt[:, None], prevalence, end) for end in ends]
+    def widen(
+        self, by_scope: dict[str, Array], request: Request, entropy: int, n_jobs: int | None
+    ) -> dict[str, Array]:
+        """Stretch draws (groups, classes, draws) over both assumptions', except in exempt groups.
+
+        Working on draws rather than bounds lets differences and totals of groups widen too.
+        """
+        fixed = [q._replicates(target, request, entropy, n_jobs) for q, target in self.estimates]
+        centers = [target.prevalence[..., None] for _, target in self.estimates]
+        limits = centers if len(fixed) == 2 else [np.zeros(1), np.ones(1)]
+        return {
+            scope: np.where(
+                self.is_exempt[:, None, None],
+                own,
+                _stretch(own, limits + [each.by_scope[scope] for each in fixed]),
+            )
+            for scope, own in by_scope.items()
+        }
+
+
+def _stretch(draws: Array, others: list[Array]) -> Array:
+    """Move each draw out to the farthest quantile of the same rank among ``others``."""
+    order = draws.argsort(axis=2, kind="stable")
+    if draws.shape[1] == 2:
+        order[:, 0] = order[:, 1, ::-1]  # so that ties keep the two shares' sum at 1
+    quantiles = np.broadcast_arrays(*(np.sort(each, axis=-1) for each in (draws, *others)))
+    is_low = np.arange(draws.shape[2]) < draws.shape[2] / 2
+    farthest = np.where(is_low, reduce(np.minimum, quantiles), reduce(np.maximum, quantiles))
+    stretched = np.empty_like(draws)
+    np.put_along_axis(stretched, order, farthest.clip(0, 1), axis=2)
+    return stretched

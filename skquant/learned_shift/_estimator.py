@@ -188,10 +188,10 @@ class LearnedShift(BaseQuantifier):
         ]
         shares = np.concatenate(run_calls(calls, n_jobs, len(calls) == 1, "threads"), axis=1)
         variances = np.array([each.var(axis=2).sum(axis=1) for each in shares], dtype=float)
+        by_scope = dict(zip(request.scopes, shares[1:], strict=True))
         return Replicates(
-            dict(zip(request.scopes, shares[1:], strict=True)),
+            envelope.widen(by_scope, request, entropy, n_jobs) if envelope else by_scope,
             np.minimum(variances[0] / np.maximum(variances[1:].max(axis=0), 1e-300), 1),
-            envelope.bounds(target.prevalence, request, entropy, n_jobs) if envelope else [],
         )
 
     def _classic_replicates(
