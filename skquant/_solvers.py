@@ -95,8 +95,9 @@ def minimize_on_simplex(
         linear = np.einsum("gij,gj->gi", hessian, shares) - gradient
         result[is_open] = minimize_quadratic(hessian[is_open], linear[is_open])
         step = result - shares
-        # A share that is still multiplying is next to a pole, not at the minimum.
-        is_small = (np.abs(step) <= 1e-6 + 1e-3 * np.sqrt(shares)) & (step <= 0.1 * shares + 1e-14)
+        # The last step leaves an error under step**2 / share. But a share that is still
+        # multiplying is next to a pole, not at the minimum.
+        is_small = (np.abs(step) <= 1e-6 + 3e-3 * np.sqrt(shares)) & (step <= 0.1 * shares + 1e-14)
         is_open &= ~is_small.all(axis=1) & (length > 1e-8)
         if not is_open.any():
             return result

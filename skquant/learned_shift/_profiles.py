@@ -17,7 +17,8 @@ from skquant._scores.scale import as_columns
 from skquant._scores.stream import Stream
 from skquant._typing import Array
 from skquant.joint import normalize
-from skquant.techniques._evidence import CellEvidence, RowEvidence
+from skquant.techniques._evidence import CellEvidence
+from skquant.techniques._row_evidence import RowEvidence
 
 NODES = 2.5 * np.sinh(np.linspace(-2.5, 2.5, 65))
 _CHANCES = expit(NODES)
@@ -171,6 +172,6 @@ def _row_totals(base_shares: Array, rows: Any) -> Array:
         span = slice(first, first + step)
         low, high = groups[span][[0, -1]]
         members = by_group(weights[span], groups[span] - low, high - low + 1)
-        nodes = on_nodes((rows.densities[span] * base_shares).T)
+        nodes = on_nodes(normalize(rows.densities(span) * base_shares[:, None], axis=0))
         totals[low : high + 1] += (members @ nodes).toarray()
     return totals

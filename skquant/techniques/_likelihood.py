@@ -18,13 +18,14 @@ from skquant.intervals._extrapolations import score_scale
 from skquant.intervals._percentile import as_replicates
 from skquant.techniques import _distances
 from skquant.techniques._densities import BetaDensities, CalibratedDensities, KernelDensities
-from skquant.techniques._evidence import CellEvidence, RowEvidence
+from skquant.techniques._evidence import CellEvidence
 from skquant.techniques._matching import (
     DensityQuantifier,
     Signal,
     interior_shares,
     refuse_absent_class,
 )
+from skquant.techniques._row_evidence import RowEvidence
 
 
 class MaximumLikelihood(DensityQuantifier):
