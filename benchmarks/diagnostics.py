@@ -1,6 +1,6 @@
 """False alarms and power of the diagnostics, at the 5% level.
 
-    python -m benchmarks.diagnostics [FOLDER] [--repeats N] [--only TEST]
+    python -m benchmarks.diagnostics [FOLDER] [--repeats N] [--only PART...] [--population NAME...]
 
 Each population is a fixed set of scored, labeled items: simulated, or a table from FOLDER. Bases
 and targets are drawn from it with replacement, so each null hypothesis holds exactly.
@@ -9,10 +9,12 @@ and targets are drawn from it with replacement, so each null hypothesis holds ex
 import argparse
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
 from scipy.stats import rankdata
 
@@ -21,7 +23,11 @@ from benchmarks.common import MANY_CLASS_TABLES, TWO_CLASS_TABLES, load_table, p
 from skquant import diagnostics
 
 POOL, BASE, HUGE, PERIODS = 20_000, 20_000, 50_000_000, 36
-DESIGNS = list(product((100, 500, 2000), ("random", "equal"), (False, True)))
+NO_BASE = "equal, weights for a base"
+DESIGNS = list(product((100, 500, 2000), ("random", "auto", "equal", NO_BASE), (False, True)))
+FACTORS = ["population", "labels", "sample", "target"]
+TESTS = ["fit", "second-sample", "two-classifiers", "change"]
+PARTS = [*TESTS, "paper", "real-series"]
 
 
 @dataclass
@@ -35,10 +41,11 @@ class Population:
         self.shares = np.bincount(self.labels) / len(self.labels)
         top = self.scores if self.scores.ndim == 1 else self.scores.max(axis=1)
         self.ranks = rankdata(top) / len(top)
-
-    def thinned(self, size: int) -> "Population":
-        rows = np.random.default_rng(0).permutation(len(self.labels))[:size]
-        return Population(self.name, self.scores[rows], self.labels[rows])
+        # A series counts items of like scores together, and lists one typical item for them.
+        cells = (self.ranks * 1000).astype(int)
+        if self.scores.ndim == 2:
+            cells = cells // 10 * len(self.shares) + self.scores.argmax(axis=1)
+        _, self.typical, self.cells = np.unique(cells, return_index=True, return_inverse=True)
 
     def label_shift(self, rng: Any, spread: float = 1.0) -> np.ndarray:
         """Each item's chance when the classes are multiplied by random factors."""
@@ -71,7 +78,8 @@ def populations(folder: str | None) -> Iterator[Population]:
     yield simulated("ratings 1-5", np.ceil(5 * scores), labels)
     yield simulated("rare class, 1%", *sq.datasets.make_intrinsic(POOL, 0.01, random_state=rng))
     rows = sq.datasets.make_intrinsic_multiclass(POOL, [0.5, 0.3, 0.15, 0.05], random_state=rng)
-    yield Population("four classes", *rows)
+    other = softmax(rng.normal(2 * np.eye(4)[rows[1]]), axis=1)
+    yield Population("four classes", *rows, other)
     for name in (*TWO_CLASS_TABLES, *MANY_CLASS_TABLES) if folder else ():
         table, other = load_table(str(folder), name), load_table(str(folder), name, "score_b")
         second = other.scores if other.scores.ndim == 1 else None
@@ -95,19 +103,27 @@ class Run:
         self.n_labels = max(self.n_labels, 10 * n_classes)
         while True:
             self.base = self.rng.integers(len(labels), size=BASE)
-            self.sample = self.pick(self.base)
+            self.sample, weights = self.pick(self.base)
             if n_classes == 2 or len(set(labels[self.sample])) == n_classes:
                 break
         labeled = scores[self.sample], labels[self.sample]
-        self.q = sq.CalibratedCount().fit(*labeled, scores[self.base])
+        self.q = sq.CalibratedCount().fit(
+            *labeled, self.whole(scores, self.base), sample_weight=weights
+        )
 
-    def pick(self, rows: np.ndarray) -> np.ndarray:
-        scores = self.population.scores[rows]
-        options: Any = {"method": self.method, "random_state": self.rng}
-        return rows[sq.select_calibration_sample(scores, self.n_labels, **options).indices]
+    def pick(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The items to label, with their weights if no base will stand in for those."""
+        options: Any = {"method": self.method.partition(",")[0], "random_state": self.rng}
+        picked = sq.select_calibration_sample(
+            self.population.scores[rows], self.n_labels, **options
+        )
+        return rows[picked.indices], picked.sample_weight if self.method == NO_BASE else None
 
-    def counts(self, chances: np.ndarray, small: int = 500, huge: int = HUGE) -> np.ndarray:
-        return self.rng.multinomial(huge if self.is_huge else small, chances)
+    def whole(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray | None:
+        return None if self.method == NO_BASE else scores[rows]
+
+    def counts(self, chances: np.ndarray) -> np.ndarray:
+        return self.rng.multinomial(HUGE if self.is_huge else 500, chances)
 
     def fit(self, scores: np.ndarray, chances: np.ndarray) -> bool:
         target = _counted(scores, self.counts(chances))
@@ -116,19 +132,21 @@ class Run:
     def second_sample(self, chances: np.ndarray, assumption: str) -> bool:
         scores, labels = self.population.scores, self.population.labels
         target = self.rng.choice(len(labels), 20_000 if self.is_huge else 2500, p=chances)
-        rows = self.pick(target)
+        rows, weights = self.pick(target)
+        second = scores[rows], labels[rows], self.whole(scores, target)
         result = diagnostics.check_second_sample(
-            self.q, scores[rows], labels[rows], scores[target], n_resamples=20
+            self.q, *second, sample_weight=weights, n_resamples=20
         )
         return assumption not in result.plausible
 
-    def two_classifiers(self, chances: np.ndarray, assumption: str) -> bool | None:
-        scores, other, counts = self.population.scores, self.population.other, self.counts(chances)
+    def two(self, chances: np.ndarray, assumption: str) -> bool | None:
+        scores, other = self.population.scores, self.population.other
         if other is None:
             return None
+        counts = self.counts(chances)
         result = diagnostics.check_two_classifiers(
             *(self.q, _counted(scores, counts), other[self.sample], _counted(other, counts)),
-            other[self.base],
+            self.whole(other, self.base),
             n_resamples=400,
             random_state=self.rng,
         )
@@ -137,12 +155,15 @@ class Run:
     def series(self, chances: Callable[[int], np.ndarray], later: np.ndarray | None = None) -> bool:
         """An alarm; with ``later`` scores, an alarm within a period of where they begin."""
         scores, start = self.population.scores, self.rng.integers(6, PERIODS - 6)
-        counts = [self.counts(chances(t - start), 150, HUGE // PERIODS) for t in range(PERIODS)]
-        periods, rows = np.nonzero(counts)
+        size, rows = HUGE // PERIODS if self.is_huge else 150, self.population.typical
+        by_cell = [np.bincount(self.population.cells, chances(t - start)) for t in range(PERIODS)]
+        counts = self.rng.multinomial(size, by_cell)
+        periods, cells = np.nonzero(counts)
+        rows = rows[cells]
         shown = scores[rows]
         if later is not None:
             shown[periods >= start] = later[rows[periods >= start]]
-        target = sq.ScoreCounts(shown, np.array(counts)[periods, rows])
+        target = sq.ScoreCounts(shown, counts[periods, cells])
         result = diagnostics.detect_classifier_change(self.q, target, periods)
         return not result.passed and (later is None or abs(result.period - start) <= 1)
 
@@ -151,80 +172,73 @@ def _counted(scores: np.ndarray, counts: np.ndarray) -> sq.ScoreCounts:
     return sq.ScoreCounts(scores[counts > 0], counts[counts > 0])
 
 
-def fit_cases(run: Run) -> dict[str, Any]:
-    population = run.population
-    shift = population.label_shift(run.rng)
-    return {
-        "false alarm": run.fit(population.scores, shift),
-        "power: scores halved": run.fit(population.changed(), shift),
-    }
-
-
-def second_sample_cases(run: Run) -> dict[str, Any]:
-    shift, tilt = run.population.label_shift(run.rng), run.population.score_shift(2)
-    return {
-        "false alarm: curve": run.second_sample(tilt, "curve"),
-        "false alarm: densities": run.second_sample(shift, "densities"),
-        "power: curve": run.second_sample(shift, "curve"),
-        "power: densities": run.second_sample(tilt, "densities"),
-    }
-
-
-def two_classifier_cases(run: Run) -> dict[str, Any]:
-    # Both classifiers' curves can be stable only if the shift leaves both as they were.
-    same, shift = run.population.score_shift(0), run.population.label_shift(run.rng)
-    return {
-        "false alarm: curve": run.two_classifiers(same, "curve"),
-        "false alarm: densities": run.two_classifiers(shift, "densities"),
-        "power: curve": run.two_classifiers(shift, "curve"),
-    }
-
-
-def change_cases(run: Run) -> dict[str, Any]:
+def cases(run: Run) -> dict[tuple[str, str], Callable[[], bool | None]]:
+    """For each test and case, a function that says whether the test raised an alarm."""
     population, rng = run.population, run.rng
-    before, after = population.label_shift(rng), population.label_shift(rng)
+    shift, next_shift = population.label_shift(rng), population.label_shift(rng)
+    same, tilt = population.score_shift(0), population.score_shift(2)
+    halved, bent = population.changed, partial(population.changed, 1.5)
+
+    def jumping(t: int) -> np.ndarray:
+        return shift if t < 0 else next_shift
 
     def drifting(t: int) -> np.ndarray:
         slow = population.score_shift(t / 24 + 0.3 * np.sin(t / 8) + 0.05 * rng.standard_normal())
         return _to_one(slow * population.label_shift(rng, 0.1))
 
     return {
-        "false alarm: prevalence jumps": run.series(lambda t: before if t < 0 else after),
-        "false alarm: slow drift": run.series(drifting),
-        "power: scores halved": run.series(drifting, population.changed()),
-        "power: scores to the 1.5": run.series(drifting, population.changed(1.5)),
+        ("fit", "false alarm"): lambda: run.fit(population.scores, shift),
+        ("fit", "power: scores halved"): lambda: run.fit(halved(), shift),
+        ("second-sample", "false alarm: curve"): lambda: run.second_sample(tilt, "curve"),
+        ("second-sample", "false alarm: densities"): lambda: run.second_sample(shift, "densities"),
+        ("second-sample", "power: curve"): lambda: run.second_sample(shift, "curve"),
+        ("second-sample", "power: densities"): lambda: run.second_sample(tilt, "densities"),
+        # Both classifiers' curves can be stable only if the shift leaves both as they were.
+        ("two-classifiers", "false alarm: curve"): lambda: run.two(same, "curve"),
+        ("two-classifiers", "false alarm: densities"): lambda: run.two(shift, "densities"),
+        ("two-classifiers", "power: curve"): lambda: run.two(shift, "curve"),
+        ("change", "false alarm: prevalence jumps"): lambda: run.series(jumping),
+        ("change", "false alarm: slow drift"): lambda: run.series(drifting),
+        ("change", "power: scores halved"): lambda: run.series(drifting, halved()),
+        ("change", "power: scores to the 1.5"): lambda: run.series(drifting, bent()),
     }
 
 
-TESTS = {
-    "fit": fit_cases,
-    "second-sample": second_sample_cases,
-    "two-classifiers": two_classifier_cases,
-    "change": change_cases,
-}
+def measure(pools: list[Population], tests: list[str], repeats: int) -> pd.DataFrame:
+    """One row for each run of each case. Power needs fewer runs than a rate near 5%."""
+    rng, rows = np.random.default_rng(1), []
+    for population, design, repeat in product(pools, DESIGNS, range(repeats)):
+        n_labels, method, is_huge = design
+        described = (f"{n_labels:,} labels", method, "huge target" if is_huge else "small target")
+        for (test, case), alarm in cases(Run(population, *design, rng)).items():
+            if test in tests and (repeat % 4 == 0 or not case.startswith("power")):
+                rows.append((test, case, alarm(), population.name, *described))
+    return pd.DataFrame(rows, columns=["test", "case", "alarm", *FACTORS]).dropna()
 
 
-def print_rates(test: str, pools: list[Population], repeats: int) -> None:
-    """Each case's rate by population, and then by design over all populations."""
-    rng, results = np.random.default_rng(1), []
-    if test == "change":  # a series lists every item of the population in every period
-        pools = [pool.thinned(4000) for pool in pools]
-    for population, design in product(pools, DESIGNS):
-        cases = [TESTS[test](Run(population, *design, rng)) for _ in range(repeats)]
-        results.append(np.array([list(each.values()) for each in cases], dtype=float).mean(axis=0))
-    rates = np.reshape(results, (len(pools), len(DESIGNS), -1))
-    rows = [(pool.name, rate.mean(axis=0)) for pool, rate in zip(pools, rates, strict=True)]
-    names = (
-        lambda n: f"{n:,} labels",
-        lambda method: f"{method} sample",
-        lambda is_huge: "huge target" if is_huge else "small target",
-    )
-    for name, levels in zip(names, zip(*DESIGNS, strict=True), strict=True):
-        for level in dict.fromkeys(levels):
-            chosen = rates[:, [each == level for each in levels]]
-            rows.append((name(level), np.nanmean(chosen, axis=(0, 1))))
-    shown = [(name, *(f"{x:.1%}" for x in row)) for name, row in rows if not np.isnan(row).any()]
-    print_table([test, *cases[0]], shown)
+def print_rates(runs: pd.DataFrame) -> None:
+    """Each case's rate of alarms: over all runs, by population, and by each part of the design."""
+    for test, own in runs.astype({"alarm": float}).groupby("test", sort=False):
+        rates = pd.concat(
+            own.pivot_table("alarm", factor, "case", sort=False) for factor in FACTORS
+        )
+        by_case = own.groupby("case")["alarm"]
+        rates.loc["all"] = by_case.mean()
+        rows = [(name, *(f"{rate:.1%}" for rate in row)) for name, row in rates.iterrows()]
+        print_table([str(test), *rates], [*rows, ("runs", *by_case.size()[rates.columns])])
+
+
+def print_natural_series(folder: str) -> None:
+    """Real periods scored by one classifier, so any change that is found is in the items."""
+    rng, rows = np.random.default_rng(3), []
+    for name in ("bank_marketing", "electricity"):
+        scores, labels, periods = load_table(folder, name)
+        found = []
+        for picked in rng.integers(len(scores), size=(20, 1000)):
+            q = sq.CalibratedCount().fit(scores[picked], labels[picked], scores)
+            found.append(len(diagnostics.detect_classifier_change(q, scores, periods).changes))
+        rows.append((name, len(np.unique(periods)), np.mean(found)))
+    print_table(["real series", "periods", "changes found"], rows)
 
 
 def print_paper_scenarios(repeats: int) -> None:
@@ -246,15 +260,17 @@ def print_paper_scenarios(repeats: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", help="tables of scores; by default, simulations only")
-    parser.add_argument("--repeats", type=int, default=30, help="for each population and design")
-    parser.add_argument("--only", choices=[*TESTS, "paper"])
+    parser.add_argument("--repeats", type=int, default=8, help="for each population and design")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--population", nargs="+", help="by default, all")
     options = parser.parse_args()
-    pools = list(populations(options.folder))
-    for test in TESTS:
-        if options.only in (None, test):
-            print_rates(test, pools, options.repeats)
-    if options.only in (None, "paper"):
-        print_paper_scenarios(10 * options.repeats)
+    pools = [p for p in populations(options.folder) if p.name in (options.population or [p.name])]
+    if tests := [test for test in TESTS if test in options.only]:
+        print_rates(measure(pools, tests, options.repeats))
+    if "paper" in options.only:
+        print_paper_scenarios(25 * options.repeats)
+    if "real-series" in options.only and options.folder:
+        print_natural_series(options.folder)
 
 
 if __name__ == "__main__":

@@ -75,10 +75,12 @@ def find_ratings(scores: Array) -> Array:
 class _Ratings(Bins):
     def __init__(self, ratings: Array) -> None:
         self.ratings, self.shape = ratings, (1, len(ratings) + 1)
+        # A rating may come rounded, as 0.333 for 1/3.
+        self.margin = np.diff(ratings).min(initial=np.ptp(ratings)) / 50
 
     def locate(self, scores: Array) -> Array:
-        at = self.ratings.searchsorted(scores).clip(max=len(self.ratings) - 1)
-        return np.where(self.ratings[at] == scores, at, len(self.ratings))
+        at = self.ratings.searchsorted(scores - self.margin).clip(max=len(self.ratings) - 1)
+        return np.where(np.abs(self.ratings[at] - scores) <= self.margin, at, len(self.ratings))
 
 
 def join_strata(members: Array, places: Array, n_bands: int) -> Array:

@@ -100,7 +100,7 @@ def detect_classifier_change(
         )
     if len(keys) < MIN_PERIODS:
         return ClassifierChange(1.0, alpha, None, [], len(keys))
-    used = shares.any(axis=0)
+    used = shares.sum(axis=0) > 0
     n_tested = int(used[: bands.n_ordered].sum())
     steps = find_steps(shares[:, used], sizes.min(axis=1), n_tested, alpha)
     n_jumps = max(sum(step.p_value < alpha for step in steps), 1)
@@ -137,5 +137,7 @@ def _p_of_prevalence_change(bands: Bands, used: Array, step: Step) -> float:
         return value + errors @ pulls, slopes * [1, 0] + np.outer(2 * base * pulls, [-1, 1])
 
     ratios = np.column_stack([step.before, step.before + step.size]) / base[:, None]
-    whole, part = mixture_deviance(labels, ratios, both), mixture_deviance(labels, ratios[:, :1], before)
-    return float(chi2.sf(whole[0] - part[0], max(whole[1] - part[1], 1)))
+    deviance, freedom = np.subtract(
+        mixture_deviance(labels, ratios, both), mixture_deviance(labels, ratios[:, :1], before)
+    )
+    return float(chi2.sf(deviance, max(freedom, 1)))

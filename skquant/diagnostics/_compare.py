@@ -8,9 +8,9 @@ import numpy as np
 
 from skquant._extras import import_extra
 from skquant._typing import Array, Seed
-from skquant._validation import draw_entropy
+from skquant._validation import check_same_index, draw_entropy
 from skquant.base import BaseQuantifier
-from skquant.diagnostics._results import ASSUMPTIONS, Verdict, format_key
+from skquant.diagnostics._results import ASSUMPTIONS, Verdict, class_name, format_key
 from skquant.diagnostics._siblings import estimate_both, score_once, siblings
 from skquant.intervals import GroupEstimates
 from skquant.intervals._bounds import Request
@@ -76,7 +76,7 @@ class AssumptionComparison(Verdict):
 
     def _lines(self) -> list[str]:
         agree = np.atleast_2d(self.overlaps).all(axis=1)
-        where = f" in {np.sum(~agree):,} of {len(agree):,} groups" if len(agree) > 1 else ""
+        where = f" in {np.sum(~agree):,} of {agree.size:,} groups" if agree.size > 1 else ""
         verdict = "The two assumptions' intervals overlap. Both could still be wrong."
         if self.densities is None:
             verdict = "The scores do not tell the classes apart, so only the curve gives a share."
@@ -96,8 +96,9 @@ class AssumptionComparison(Verdict):
                 format_share(each.prevalence[at], each.low[at], each.high[at]) if each else "-"
                 for each in (self.curve, self.densities)
             ]
-            envelope = format_share(0, self.low[at], self.high[at]).partition(" ")[2]
-            rows.append(["  ".join([*name, str(self.curve.classes[at[-1]])]), *shares, envelope])
+            envelope = format_share(0, self.low.item(at), self.high.item(at)).partition(" ")[2]
+            label = class_name(self.curve.classes.tolist()[at[-1]])
+            rows.append(["  ".join([*name, label]), *shares, envelope])
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         n_more = len(places) - _PRINTED_ROWS
@@ -142,6 +143,7 @@ def compare_assumptions(
     (False, True)
     """
     Request(confidence_level, n_resamples, scope)
+    check_same_index(target_scores=target_scores, groups=groups, sample_weight=sample_weight)
     if isinstance(q, Mapping):
         techniques = _siblings_by_key(q, groups)
     else:

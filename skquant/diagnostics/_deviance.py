@@ -31,8 +31,8 @@ def mixture_deviance(
     saturated = xlogy(counts, normalize(counts)).sum()
     roots, reach = np.sqrt(counts + 0.2 / counts.shape[1]), np.sqrt(n_labels + 0.1)
     system = normalize(roots**2) * reach
-    nearest = np.array([nnls(system, each, maxiter=30 * len(system))[0] for each in (ratios * reach).T])
-    nearest = 0.9 * nearest.T + 0.1
+    starts = [nnls(system, each, maxiter=30 * len(system))[0] for each in (ratios * reach).T]
+    nearest = 0.9 * np.column_stack(starts) + 0.1
     # Square roots of counts, and multipliers in these units, have errors of about equal size.
     units = (nearest + 0.5) / np.sqrt(counts.sum(axis=0) + 1)[:, None]
 

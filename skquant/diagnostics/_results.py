@@ -56,6 +56,10 @@ def format_key(key: Any) -> str:
     return str(np.datetime_as_string(key, "auto") if isinstance(key, np.datetime64) else key)
 
 
+def class_name(label: Any) -> str:
+    return label if isinstance(label, str) else f"class {label}"
+
+
 def two_sided(z_scores: Any) -> Any:
     return 2 * norm.sf(np.abs(z_scores))
 

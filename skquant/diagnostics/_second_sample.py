@@ -15,12 +15,17 @@ from skquant._validation import (
     draw_entropy,
     refuse_rows,
 )
-from skquant._wrappers import unwrap
 from skquant.calibration import AutoCalibrator
 from skquant.diagnostics._compare import AssumptionComparison
 from skquant.diagnostics._fit import fit_of_stream
-from skquant.diagnostics._results import ASSUMPTIONS, TestOfBoth, combine, format_p
-from skquant.diagnostics._siblings import estimate_both, own_p_value, score_once, twice
+from skquant.diagnostics._results import ASSUMPTIONS, TestOfBoth, class_name, combine, format_p
+from skquant.diagnostics._siblings import (
+    estimate_both,
+    own_p_value,
+    score_once,
+    technique_in,
+    twice,
+)
 from skquant.diagnostics._stability import curve_p_values, density_p_values
 from skquant.intervals import PrevalenceInterval
 from skquant.intervals._results import format_share
@@ -69,9 +74,8 @@ class SecondSampleCheck(TestOfBoth):
                 return "no estimate"
             return format_share(result.prevalence[k], result.low[k], result.high[k])
 
-        lines.append(
-            f"Share of {self.labeled.classes[k]} by its own labels: {share(self.labeled)}."
-        )
+        label = class_name(self.labeled.classes.tolist()[k])
+        lines.append(f"Share of {label} by the target's own labels: {share(self.labeled)}.")
         for name, p_value in self.p_values.items():
             estimate = share(getattr(self.extrapolated, name))
             lines.append(f"{ASSUMPTIONS[name].capitalize()} ({format_p(p_value)}): {estimate}.")
@@ -124,6 +128,7 @@ def check_second_sample(
     alpha = check_between(alpha, "alpha", 0, 1)
     design = {"sample_weight": sample_weight, "exposure": exposure, "clusters": clusters}
     check_same_index(scores=scores, labels=labels, **design)
+    check_same_index(target_scores=target_scores, target_weight=target_weight)
     if target_scores is None and target_weight is not None:
         raise ValueError("target_weight needs target_scores. For the sample's own, use exposure=.")
     techniques, scores = score_once(q, scores)
@@ -150,7 +155,7 @@ def check_second_sample(
     direct._state, direct.classes_ = second, opener.classes_
     both = estimate_both(techniques, target_scores, None, target_weight, **options)
     return SecondSampleCheck(
-        *(own_p_value(unwrap(q, iter(()))[0], p_values), alpha, p_values),
+        *(own_p_value(technique_in(q), p_values), alpha, p_values),
         labeled=direct.base_interval(**options),
         extrapolated=AssumptionComparison(**both),
     )

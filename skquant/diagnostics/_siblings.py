@@ -24,6 +24,11 @@ def assumption_of(technique: BaseQuantifier) -> str | None:
     return {kind.assumption: name for name, kind in _DEFAULTS.items()}.get(technique.assumption)
 
 
+def technique_in(q: Any) -> BaseQuantifier:
+    """The technique inside a pipeline or search, where there are no items to pass through it."""
+    return unwrap(q, iter(()))[0]
+
+
 def own_p_value(technique: BaseQuantifier, p_values: dict[str, float]) -> float:
     return p_values.get(assumption_of(technique) or "", max(p_values.values()))
 
@@ -105,14 +110,13 @@ def estimate_both(
     """Each assumption's intervals; None where the scores cannot determine the shares."""
     results: dict[str, Any] = dict.fromkeys(techniques)
     passes = zip(techniques.items(), twice(scores), twice(groups), twice(weights), strict=True)
-    for (name, technique), own_scores, keys, options["sample_weight"] in passes:
+    for (name, technique), own_scores, keys, own_weights in passes:
         if technique is None:
             continue
-        try:
+        options["sample_weight"] = own_weights
+        with suppress(NotIdentifiableError):
             if keys is None:
                 results[name] = technique.predict_interval(own_scores, **options)
             else:
                 results[name] = estimate_by_group(technique, own_scores, keys, **options)
-        except NotIdentifiableError:
-            continue
     return results

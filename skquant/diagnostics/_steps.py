@@ -33,19 +33,19 @@ def find_steps(shares: Array, sizes: Array, n_tested: int, alpha: float) -> list
     n_periods = len(shares)
     pooled = (sizes @ shares + 0.5) / sizes.sum()
     drift, typical, freedom = _usual_moves(shares[:, :n_tested], sizes, pooled[:n_tested])
-    widths = [width for width in 2 ** np.arange(12) if width <= max(8, n_periods / 6)]
+    widths = [2**k for k in range(12) if 2**k <= max(8, n_periods / 6)]
     fits = [_Windows(shares, sizes, typical, width) for width in widths]
     logs = np.array([fit.log_p_values(drift, freedom) for fit in fits])
     best, logs = logs.argmin(axis=0), logs.min(axis=0)
     p_values = np.minimum(np.exp(logs) * (n_periods - 1) * len(widths) / 2, 1)
     steps: list[Step] = []
-    is_near = np.zeros(n_periods - 1, dtype=bool)
-    for gap in logs.argsort():
+    distances = np.full(n_periods - 1, np.inf)  # from each gap to the nearest lasting step
+    for gap in logs.argsort().tolist():
         if steps and p_values[gap] >= alpha:
             break
         fit = fits[best[gap]]
         # A window that holds a step found already shows that step's echo.
-        if is_near[gap] or any(abs(step.at - 1 - gap) < fit.width for step in steps):
+        if distances[gap] < max(fit.width, 2):
             continue
         covariance = np.diag(fit.noise[gap])
         covariance[:n_tested, :n_tested] += fit.walk[gap] * drift[gap]
@@ -58,7 +58,8 @@ def find_steps(shares: Array, sizes: Array, n_tested: int, alpha: float) -> list
         earlier = slice(max(at - fit.width, 0), at)
         before = np.average(shares[earlier], axis=0, weights=sizes[earlier])
         steps.append(Step(at, p_values[gap] if lasts else 1.0, before, size, covariance))
-        is_near[max(gap - 1, 0) : gap + 2] = lasts
+        if lasts:
+            distances = np.minimum(distances, np.abs(np.arange(n_periods - 1) - gap))
     return steps
 
 
@@ -118,9 +119,8 @@ def _usual_moves(shares: Array, sizes: Array, pooled: Array) -> tuple[Array, flo
     typical = max(float(np.median(lengths - sampling)), 0)
     weights = 1 / (sampling + np.median(sampling) + typical)
     weights *= lengths <= _OUTLIER**2 * (sampling + typical)
-    excess = moves[:, :, None] * moves[:, None] - (sampling[:, None] * local)[..., None] * np.eye(
-        n_bands
-    )
+    by_chance = (sampling[:, None] * local)[..., None] * np.eye(n_bands)
+    excess = moves[:, :, None] * moves[:, None] - by_chance
     excess *= weights[:, None, None]
     others = np.maximum(weights.sum() - weights, 1e-300)
     values, vectors = np.linalg.eigh((excess.sum(axis=0) - excess) / others[:, None, None])

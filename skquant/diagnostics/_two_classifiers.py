@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skquant._typing import Array, Seed
-from skquant._validation import check_between, draw_entropy
+from skquant._validation import check_between, check_same_index, draw_entropy
 from skquant._wrappers import unwrap
 from skquant.diagnostics._compare import AssumptionComparison
 from skquant.diagnostics._results import ASSUMPTIONS, TestOfBoth, combine, format_p, two_sided
@@ -102,6 +102,7 @@ def check_two_classifiers(
     """
     alpha = check_between(alpha, "alpha", 0, 1)
     Request(n_resamples=n_resamples)
+    check_same_index(target_scores=target_scores, groups=groups, sample_weight=sample_weight)
     technique, items = unwrap(q, target_scores)
     calibrated = technique._calibrated
     if len(other_scores) != calibrated.n_labels:
@@ -120,7 +121,7 @@ def check_two_classifiers(
         clusters=calibrated.design.clusters,
     )
     # One seed reweights the labels alike for both, so the error that they share cancels.
-    options = {
+    options: dict[str, Any] = {
         "scope": "batch",
         "n_resamples": n_resamples,
         "random_state": draw_entropy(random_state),

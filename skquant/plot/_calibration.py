@@ -11,10 +11,9 @@ from skquant._design import effective_size, local_weights
 from skquant._scores.scale import Scale, as_columns
 from skquant._typing import Array
 from skquant._validation import check_between
-from skquant._wrappers import unwrap
 from skquant.calibration import AutoCalibrator
 from skquant.diagnostics._bands import find_ratings, join_strata
-from skquant.diagnostics._siblings import learned_calibration
+from skquant.diagnostics._siblings import learned_calibration, technique_in
 from skquant.plot import _display as style
 from skquant.plot._band import curve_band, exact_bounds
 
@@ -75,7 +74,7 @@ class CalibrationDisplay(style.Display):
         """
         level = check_between(confidence_level, "confidence_level", 0, 1)
         by_name = q if isinstance(q, Mapping) else {None: q}
-        fitted = {n: learned_calibration(unwrap(each, iter(()))[0]) for n, each in by_name.items()}
+        fitted = {n: learned_calibration(technique_in(each)) for n, each in by_name.items()}
         if not 0 < len(fitted) <= style.MAX_SERIES:
             raise ValueError(f"q must hold 1 to {style.MAX_SERIES} techniques. Draw several plots.")
         first = next(iter(fitted.values()))

@@ -8,6 +8,7 @@ import numpy as np
 from skquant._calibrated import Calibrated
 from skquant._extras import import_extra
 from skquant._typing import Array
+from skquant.diagnostics import _results
 
 # Okabe and Ito's colors, which readers with any common color blindness can tell apart. Dashes,
 # markers and hatches repeat the distinction for print.
@@ -163,4 +164,4 @@ def share_label(names: list[Any], start: str = "Share") -> str:
 
 
 def class_name(label: Any) -> str:
-    return shorten(label) if isinstance(label, str) else f"class {label}"
+    return shorten(_results.class_name(label))

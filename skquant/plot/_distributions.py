@@ -9,7 +9,7 @@ from skquant._typing import Array
 from skquant._validation import check_integer
 from skquant._wrappers import unwrap
 from skquant.diagnostics._bands import MAX_RATINGS
-from skquant.diagnostics._siblings import learned_calibration, technique_like
+from skquant.diagnostics._siblings import learned_calibration, technique_in, technique_like
 from skquant.intervals._results import format_share
 from skquant.joint import JointDistribution, normalize
 from skquant.plot import _display as style
@@ -78,9 +78,11 @@ class JointDisplay(_Histograms):
             Ratings get a bin each.
         ax : matplotlib Axes, optional
         """
-        technique, items = unwrap(q, iter(()) if target_scores is None else target_scores)
-        joint = technique.joint_
-        if target_scores is not None:
+        if target_scores is None:
+            technique = technique_in(q)
+            joint = technique.joint_
+        else:
+            technique, items = unwrap(q, target_scores)
             joint = technique.predict_joint(items, sample_weight=sample_weight)
         return cls.from_result(joint, technique.classes_, classes=classes, n_bins=n_bins, ax=ax)
 
@@ -117,7 +119,7 @@ class ClassDensitiesDisplay(_Histograms):
 
         With more than two classes, each is drawn over its own score, in 10 bins by default.
         """
-        technique = unwrap(q, iter(()))[0]
+        technique = technique_in(q)
         joint = learned_calibration(technique).joint
         shown, note = style.choose_classes(technique.classes_, classes, joint.prevalence, 4)
         has_rows, densities = joint.scores.ndim == 2, joint.class_densities

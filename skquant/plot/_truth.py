@@ -63,7 +63,9 @@ class TrueVsEstimatedDisplay(style.Display):
         return cls.from_result(result, truth, classes=classes, ax=ax)
 
     @classmethod
-    def from_result(cls, result: Any, truth: Any = None, *, classes: Any = None, ax: Any = None) -> Self:
+    def from_result(
+        cls, result: Any, truth: Any = None, *, classes: Any = None, ax: Any = None
+    ) -> Self:
         """Plot estimates against the ``truth``.
 
         Parameters
@@ -114,6 +116,6 @@ def read_shares(values: Any, name: str, shape: tuple[int, ...] | None = None) ->
             f"{name} has shape {np.shape(values)}. Pass a row of shares for each group: "
             f"{shape or '(n_groups, n_classes)'}."
         )
-    bad = ~((shares > -1e-9) & (shares < 1 + 1e-9)).all(axis=1)
+    bad = ~(np.abs(shares - 0.5).max(axis=1) < 0.5 + 1e-9)
     refuse_rows(bad, name, "row(s) outside [0, 1]", "Pass shares, not percentages.")
     return shares
