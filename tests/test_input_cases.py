@@ -167,7 +167,7 @@ def test_containers_agree(technique, form):
 def test_verdicts_and_exact_ends(technique):
     verdicts = estimate(technique(), lambda s: s > 0.5)
     flagged = (TARGET > 0.5).mean()
-    fpr, tpr = (np.mean(SCORES[LABELS == k] > 0.5) for k in (0, 1))
+    fpr, tpr = (np.mean(SCORES[k == LABELS] > 0.5) for k in (0, 1))
     low, high = (LABELS[(SCORES > 0.5) == k].mean() for k in (0, 1))
     by_curve, by_densities = low + flagged * (high - low), (flagged - fpr) / (tpr - fpr)
     if technique in NEED_PROBABILITIES:
@@ -223,6 +223,27 @@ def test_the_positive_class_is_never_guessed(counter):
     # pos_label describes a single score, so it cannot reverse a classifier's two columns.
     in_order = estimate(counter(pos_label="abusive"), lambda s: both(1 - s), MODERATION[LABELS])
     assert_close(in_order, estimate(counter())[::-1])
+
+
+def test_a_lone_column_named_after_the_other_class_is_refused(technique):
+    q = technique().fit(SCORES, LABELS)
+    for name in ("score", "toxicity", "score_1"):
+        shares = q.predict_prevalence(pd.DataFrame({name: TARGET}))
+        assert_array_equal(shares, q.predict_prevalence(TARGET))
+    with pytest.raises(ValueError, match=r"named after class 0.*neutral name"):
+        q.predict_prevalence(pd.DataFrame({"score_0": 1 - TARGET}))
+
+
+def test_clear_labels_overrule_a_lone_columns_name(technique):
+    expected = estimate(technique())
+    assert_close(estimate(technique(), lambda s: pd.DataFrame({"score_0": s})), expected)
+    assert_close(estimate(technique(), lambda s: pd.DataFrame({"score_0": 1 - s})), expected, 0.005)
+
+
+@pytest.mark.parametrize("counter", NEED_PROBABILITIES)
+def test_pos_label_overrules_a_lone_columns_name(counter):
+    q = counter(pos_label=1).fit(pd.DataFrame({"score_0": [0.4, 0.6]}), [0, 1])
+    assert_array_equal(q.predict_prevalence([1.0]), [0, 1])
 
 
 def test_two_class_target_in_another_form(technique):

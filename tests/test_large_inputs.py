@@ -103,7 +103,9 @@ class TestCluster:
     @pytest.mark.parametrize("make", [sq.CalibratedCount, sq.MaximumLikelihood])
     def test_data_frames_by_group(self, make, job):
         rows = np.arange(len(job.target))
-        frame = pd.DataFrame(job.target).rename(columns="score_{}".format)
+        frame = pd.DataFrame(job.target).rename(
+            columns=lambda k: f"score_{k}" if job.target.ndim == 2 else "score"
+        )
         columns = list(frame)
         frame = frame.assign(site=np.where(rows % 3, "a", "b"), week=rows // 2500, views=rows % 4)
         q = make().fit(*job.fit_args)

@@ -82,7 +82,11 @@ def read_labels(
         raise ValueError(f"pos_label={pos_label!r} is not among the classes {listed}.")
     spoken, columns, positive = column_classes(listed, names), None, None
     if scores.ndim == 1:
-        positive = spoken[0] if spoken else None if pos_label is None else listed.index(pos_label)
+        if pos_label is not None:
+            positive = listed.index(pos_label)
+        elif spoken and _evidence(rankdata(scores), codes == spoken[0]) > -_CLEAR_EVIDENCE:
+            # The labels can overrule a name: numbering the columns calls any lone one "score_0".
+            positive = spoken[0]
     elif spoken:
         columns, positive = np.argsort(spoken), 1 if n_classes == 2 else None
     elif n_classes == 2:

@@ -80,8 +80,15 @@ class Layout:
         if spoken and self.order and n_columns == len(self.classes):
             return scores[:, [spoken.index(k) for k in self.order]]
         if spoken and self.single is not None and n_columns == 1:
-            is_same = spoken == [self.single]
-        elif {n_columns, self.n_columns} == {1, 2}:
+            if spoken != [self.single]:
+                raise ValueError(
+                    f"{argument} has the one column {names}, named after class "
+                    f"{self.classes[spoken[0]]!r}, but the labeled scores spoke for class "
+                    f"{self.classes[self.single]!r}, so the classes could be swapped. Pass that "
+                    "class's column, or give this one a neutral name such as 'score'."
+                )
+            return scores
+        if {n_columns, self.n_columns} == {1, 2}:
             # Of two columns with text labels, users keep either one.
             is_usual = n_columns == 2 or not isinstance(self.classes[0], str)
             is_same = is_usual and self.order == [0, 1]
