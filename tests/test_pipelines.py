@@ -2,13 +2,14 @@
 
 import pickle
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
@@ -121,10 +122,59 @@ def test_a_step_that_changes_few_rows(routing):
 
 def test_undecidable_base_is_refused(routing):
     ratings, base = SCORES.round(), BASE.round()
-    cases = [(flip, ratings, base), (np.sqrt, SCORES, TARGET), (np.sqrt, SCORES, iter([BASE]))]
+    cases = [(flip, ratings, base), (np.sqrt, SCORES, TARGET), (np.sqrt, SCORES, iter([TARGET]))]
     for step, scores, unclear in cases:
         with pytest.raises(ValueError, match="transform_input"):
             pipe(step, sq.MaximumLikelihood()).fit(scores, LABELS, **give(routing, unclear))
+
+
+STEPS = {
+    "flip": flip,
+    "verdict": lambda s: 1.0 * (s > 0.5),
+    "cap": lambda s: s.clip(0.05, 0.9),
+    "round": lambda s: s.round(1),
+}
+
+
+@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize("decimals", [2, 3, 15])
+@pytest.mark.parametrize("stretch", [1, 1.4, 2.5], ids="stretch {}".format)
+def test_values_shared_by_chance_never_pass_for_evidence(step, decimals, stretch):
+    scores, function = (stretch * (BASE - 0.5) + 0.5).clip(0, 1).round(decimals), STEPS[step]
+    for raw in (scores, np.delete(scores, ROWS), np.delete(scores, ROWS)[:500]):
+        for given in (raw, function(raw)):
+            fitted = pipe(function, sq.ProbabilisticCount(pos_label=1))
+            try:
+                fitted.fit(scores[ROWS], LABELS, q__base_scores=given)
+            except ValueError as error:
+                assert "transform_input" in str(error)  # noqa: PT017
+                assert given is not scores or decimals < 15
+            else:
+                assert fitted[-1].base_prevalence_[1] == pytest.approx(function(raw).mean())
+
+
+@pytest.mark.parametrize("name", ["base", "base_scores", "other"])
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_base_requested_by_another_name(name, n_jobs):
+    with parallel_config("threading"), config_context(enable_metadata_routing=True):
+        q = sq.MaximumLikelihood().set_fit_request(base_scores="base")
+        plain, fitted = (
+            pipe(np.sqrt, last, transform_input=[name]) for last in (q, search(q, n_jobs=n_jobs))
+        )
+        assert_right_base(plain.fit(SCORES**2, LABELS, base=BASE**2), TARGET**2)
+        if n_jobs == 2 and name != "base":
+            with pytest.raises(ValueError, match="inside the search"):
+                fitted.fit(SCORES**2, LABELS, base=BASE**2)
+        else:
+            assert_right_base(fitted.fit(SCORES**2, LABELS, base=BASE**2), TARGET**2)
+
+
+def test_a_users_own_estimator_may_fit_a_technique():
+    class Wrapper(BaseEstimator):
+        def fit(self, X, y, params=("any", "thing")):
+            return clone(sq.MaximumLikelihood()).fit(X, y, BASE)
+
+    assert_right_base(Wrapper().fit(SCORES, LABELS))
 
 
 @pytest.mark.parametrize("outer_routes", [False, True])
@@ -184,7 +234,8 @@ def test_learned_steps_before_a_source(kind, routing):
     sample, last = base.take(ROWS, axis=0), sq.CalibratedCount(source=LogisticRegression())
     expected = clone(last).fit(step.fit_transform(sample), LABELS, step.transform(base))
     assert expected.base_prevalence_[1] == pytest.approx(0.2, abs=0.05)
-    for given in (base, step.transform(base)):
+    chunks = (base.take(rows, axis=0) for rows in np.array_split(np.arange(len(base)), 3))
+    for given in (base, step.transform(base), *([chunks] if kind in ("text", "frame") else [])):
         fitted = clone(Pipeline([("step", step), ("skip", "passthrough"), ("q", last)]))
         fitted.fit(sample, LABELS, **give(routing, given))
         assert_allclose(fitted[-1].base_prevalence_, expected.base_prevalence_)
@@ -217,6 +268,10 @@ def test_every_kind_of_cross_validation_is_guarded(routing):
         search(pipe(None, q), "q__calibration").fit(SCORES, LABELS, **give(routing, base))
     with parallel_config("threading"), pytest.raises(ValueError, match="exactly as long"):
         search(q, n_jobs=2).fit(SCORES, LABELS, base_scores=base)
+    with pytest.raises(ValueError, match="exactly as long"):
+        search(q).fit(SCORES, LABELS, base_scores=da.from_array(base))
+    with pytest.raises(ValueError, match="first fold would use up"):
+        cross_validate(q, SCORES, LABELS, params={"base_scores": iter([BASE])})
 
 
 def test_bases_that_are_not_sliced_are_accepted(routing):
