@@ -16,6 +16,7 @@ from skquant._typing import Array
 from skquant.estimator_checks._quantifier import QUANTIFIER_CHECKS
 from skquant.exceptions import PrevalenceWarning
 from skquant.source import ScoreSource
+from skquant.techniques import ClassifyAndCount
 
 EXPECTED_FAILURES: Mapping[str, str] = MappingProxyType(
     {
@@ -33,7 +34,7 @@ EXPECTED_FAILURES: Mapping[str, str] = MappingProxyType(
 
 def _score_features(X: Any) -> Array:
     # A sigmoid would give all features near 100, which some checks use, the same score.
-    return (1 + np.sin(check_array(X).sum(axis=1))) / 2
+    return (1 + np.sin(check_array(X).mean(axis=1))) / 2
 
 
 def with_feature_source(estimator: Any) -> Any:
@@ -43,6 +44,15 @@ def with_feature_source(estimator: Any) -> Any:
     would run next to none of its checks.
     """
     return clone(estimator).set_params(source=ScoreSource(_score_features))
+
+
+def _declared(estimator: Any, given: Mapping[str, str] | None) -> Mapping[str, str]:
+    if given is not None:
+        return given
+    declared = dict(EXPECTED_FAILURES)
+    if isinstance(estimator, ClassifyAndCount):
+        del declared["check_methods_subset_invariance"]  # it alone judges each item by itself
+    return declared
 
 
 def _cases(estimator: Any) -> Iterator[tuple[str, Any, Callable[[Any], None]]]:
@@ -60,7 +70,7 @@ def _run_quietly(check: Callable[[Any], None], estimator: Any) -> None:
 
 
 def check_quantifier(
-    estimator: Any, *, expected_failures: Mapping[str, str] = EXPECTED_FAILURES
+    estimator: Any, *, expected_failures: Mapping[str, str] | None = None
 ) -> list[str]:
     """Run every check on an unfitted technique, and return the names of those that it passed.
 
@@ -68,8 +78,9 @@ def check_quantifier(
     ----------
     estimator : technique
         It must have a ``source`` parameter, which the checks set on their own clones.
-    expected_failures : dict, default=EXPECTED_FAILURES
-        From the name of each check to leave out, to the reason.
+    expected_failures : dict, optional
+        From the name of each check to leave out, to the reason. The default is those of
+        ``EXPECTED_FAILURES`` that apply to the technique.
 
     Raises
     ------
@@ -82,9 +93,9 @@ def check_quantifier(
     >>> len(check_quantifier(sq.ProbabilisticCount())) > 50
     True
     """
-    passed, failed = [], {}
+    passed, failed, declared = [], {}, _declared(estimator, expected_failures)
     for name, instance, check in _cases(estimator):
-        if name in expected_failures:
+        if name in declared:
             continue
         try:
             check(instance)
@@ -101,23 +112,20 @@ def check_quantifier(
 
 
 def parametrize_with_quantifier_checks(
-    estimators: Iterable[Any], *, expected_failures: Mapping[str, str] = EXPECTED_FAILURES
+    estimators: Iterable[Any], *, expected_failures: Mapping[str, str] | None = None
 ) -> Any:
     """A pytest decorator for ``def test(estimator, check): check(estimator)``.
 
-    The checks are those of :func:`check_quantifier`; the expected failures are marked xfail.
+    The checks are those of :func:`check_quantifier`. The expected failures are marked as strict
+    xfails, so one that passes is reported.
     """
     import pytest
 
-    cases = [
-        pytest.param(
-            *(instance, check),
-            id=f"{''.join(repr(estimator).split())}-{name}",
-            marks=[pytest.mark.xfail(reason=expected_failures[name])]
-            if name in expected_failures
-            else [],
-        )
-        for estimator in estimators
-        for name, instance, check in _cases(estimator)
-    ]
+    cases = []
+    for estimator in estimators:
+        declared, title = _declared(estimator, expected_failures), "".join(repr(estimator).split())
+        for name, instance, check in _cases(estimator):
+            reason = declared.get(name)
+            marks = [] if reason is None else [pytest.mark.xfail(reason=reason, strict=True)]
+            cases.append(pytest.param(instance, check, id=f"{title}-{name}", marks=marks))
     return pytest.mark.parametrize(("estimator", "check"), cases)
