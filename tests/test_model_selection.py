@@ -71,6 +71,14 @@ def test_label_shift_keeps_the_weighted_class_densities():
     assert_allclose(drawn / drawn.sum(axis=1, keepdims=True), expected, atol=0.01)
 
 
+def test_each_bag_is_an_independent_draw_with_replacement():
+    weights, labels = np.array([1, 5, 3, 5.0]), [0, 1, 0, 1]
+    bags = ShareGrid(3, 2000, 40).draw(np.zeros(4), labels, sample_weight=weights, random_state=0)
+    halves = bags.toarray()[2000:4000, :2]  # two binomials of 20, with chances 1/4 and 1/2
+    assert_allclose(halves.mean(axis=0), [5, 10], atol=0.1)
+    assert_allclose(np.cov(halves.T), [[3.75, 0], [0, 5]], atol=0.4)
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 def test_score_shift_moves_the_shares_and_keeps_the_curve(sign):
     ratings = np.ceil(5 * BASE)
@@ -129,16 +137,14 @@ def test_one_pass_equals_a_call_for_each_bag(technique, n_classes):
 
 def test_bag_numbers_are_not_taken_for_labeled_groups():
     groups = np.where(LABELS[:600], 0, 1 + np.arange(600) % 3)
-    estimates = [
-        evaluate_bags(
-            sq.LearnedShift().fit(BASE[:600], LABELS[:600], sample_groups=groups + offset),
-            *(BASE[600:900], LABELS[600:900]),
-            shift=FEW,
-            random_state=0,
-        ).estimated
-        for offset in (0, 1000)
-    ]
-    assert_allclose(*estimates)
+    q = sq.LearnedShift().fit(BASE[:600], LABELS[:600], sample_groups=groups)
+    held = BASE[600:900], LABELS[600:900]
+    bags = FEW.draw(*held, random_state=0).toarray().astype(int)
+    expected = [q.predict_prevalence(held[0].repeat(counts)) for counts in bags]
+    result = evaluate_bags(q, *held, shift=FEW, random_state=0)
+    assert_allclose(result.estimated, expected, atol=1e-5)
+    own = sq.estimate_by_group(q, BASE[:600], groups, n_resamples=0)
+    assert own.prevalence[0, 1] > 0.9  # the technique itself still knows its groups
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

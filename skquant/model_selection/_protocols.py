@@ -8,7 +8,7 @@ from math import comb
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 from skquant._scores.labels import find_codes
 from skquant._scores.parts import encode_groups
@@ -104,13 +104,18 @@ class _Remix(BagProtocol):
             )
         ends = (self._shares(len(members), rng).cumsum(axis=1) * self.bag_size).round()
         counts = np.diff(ends, axis=1, prepend=0).astype(np.intp)
-        bags = np.tile(np.arange(len(counts)), len(members)).repeat(counts.T.ravel())
-        drawn = [
-            rng.choice(rows, total, p=weights[rows] / weights[rows].sum())
-            for rows, total in zip(members, counts.sum(axis=0), strict=True)
-        ]
+        # Drawing each item's total, then dealing its copies out to the bags at random, is the
+        # same as drawing with replacement bag by bag, and needs no search or sort.
+        totals, bags = [np.zeros(1, np.intp)], []
+        for rows, sizes in zip(members, counts.T, strict=True):
+            totals.append(rng.multinomial(sizes.sum(), weights[rows] / weights[rows].sum()))
+            bags.append(rng.permutation(np.arange(len(sizes)).repeat(sizes)))
+        items, starts = np.concatenate(members), np.concatenate(totals).cumsum()
+        copies = np.ones(starts[-1]), np.concatenate(bags), starts
+        dealt = csc_array(copies, shape=(len(counts), len(items))).tocsr()
+        dealt.sum_duplicates()
         shape = len(counts), len(codes)
-        return csr_array((np.ones(len(bags)), (bags, np.concatenate(drawn))), shape=shape)
+        return csr_array((dealt.data, items[dealt.indices], dealt.indptr), shape=shape)
 
 
 @dataclass(frozen=True)

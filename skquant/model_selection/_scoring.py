@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 from sklearn.utils.metadata_routing import MetadataRequest
-from sklearn.utils.validation import has_fit_parameter
 
 from skquant import metrics
 from skquant._groups import estimate_by_group
@@ -25,6 +24,7 @@ from skquant._validation import (
 )
 from skquant._wrappers import unwrap
 from skquant.base import BaseQuantifier
+from skquant.model_selection._new_groups import for_new_groups
 from skquant.model_selection._protocols import BagProtocol, NaturalGroups, ScoreShift, UniformShares
 from skquant.model_selection._weights import held_out_weights
 
@@ -116,14 +116,11 @@ def evaluate_bags(
 
 
 def _estimate(technique: BaseQuantifier, scores: Array, bags: csr_array, groups: Any) -> Array:
-    if groups is None and has_fit_parameter(technique, "sample_groups"):
-        # A technique that knows groups would take the bags' numbers for the names of its own.
-        rows = zip(
-            *(np.split(a, bags.indptr[1:-1]) for a in (bags.indices, bags.data)), strict=True
-        )
-        return np.array([technique.predict_prevalence(ScoreCounts(scores[i], n)) for i, n in rows])
-    keys: Any = np.arange(bags.shape[0]).repeat(np.diff(bags.indptr))
-    if groups is not None:
+    keys: Any
+    if groups is None:
+        technique = for_new_groups(technique)
+        keys = np.arange(bags.shape[0]).repeat(np.diff(bags.indptr))
+    else:
         columns = key_columns(groups, len(scores))
         keys = dict(
             enumerate(check_column(c, len(scores), "groups")[bags.indices] for c in columns)
