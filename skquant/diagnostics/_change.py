@@ -11,7 +11,7 @@ from skquant._validation import check_between
 from skquant._wrappers import unwrap
 from skquant.diagnostics._bands import Bands
 from skquant.diagnostics._deviance import mixture_deviance
-from skquant.diagnostics._results import Test, format_key, format_p
+from skquant.diagnostics._results import Test, format_key, format_p, natural_order, renaming
 from skquant.diagnostics._steps import Step, find_steps
 from skquant.intervals._bounds import Request
 
@@ -68,8 +68,8 @@ def detect_classifier_change(
     q : fitted technique, pipeline or search
     target_scores : array-like, iterator of chunks, ScoreCounts or Dask collection
     periods : array-like of shape (n_items,)
-        Each item's period: dates, numbers, or text that sorts in time order. It takes 6 periods,
-        and a few dozen are better. The limit is 20,000.
+        Each item's period: dates, numbers, or text such as "2024-05" or "week 9". It takes 6
+        periods, and a few dozen are better. The limit is 20,000.
     sample_weight : array-like of shape (n_items,), optional
         Exposure, such as views.
     alpha : float, default=0.05
@@ -90,7 +90,8 @@ def detect_classifier_change(
     technique, items = unwrap(q, target_scores)
     Request().check_size(1, technique._calibrated.n_classes)
     bands = Bands(technique._calibrated, max_bands=8)
-    keys, shares, sizes, _ = bands.count(technique._open(items, sample_weight, periods))
+    with renaming(groups="periods"):
+        keys, shares, sizes, _ = bands.count(technique._open(items, sample_weight, periods))
     if isinstance(keys[0], tuple):
         raise ValueError("periods has several columns. Pass one, and test each series on its own.")
     if len(keys) > MAX_PERIODS:
@@ -100,6 +101,8 @@ def detect_classifier_change(
         )
     if len(keys) < MIN_PERIODS:
         return ClassifierChange(1.0, alpha, None, [], len(keys))
+    order = sorted(range(len(keys)), key=lambda at: natural_order(keys[at]))
+    keys, shares, sizes = [keys[at] for at in order], shares[order], sizes[order]
     used = shares.sum(axis=0) > 0
     n_tested = int(used[: bands.n_ordered].sum())
     steps = find_steps(shares[:, used], sizes.min(axis=1), n_tested, alpha)

@@ -1,6 +1,9 @@
 """What the diagnostics' results share."""
 
+import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,6 +48,18 @@ class TestOfBoth(Test):
         return tuple(name for name, p_value in self.p_values.items() if p_value >= self.alpha)
 
 
+@contextmanager
+def renaming(**names: str) -> Iterator[None]:
+    """Make an error that begins with an inner call's argument name the caller's instead."""
+    try:
+        yield
+    except ValueError as error:
+        first, _, rest = str(error).partition(" ")
+        if first in names:
+            error.args = (f"{names[first]} {rest}",)
+        raise
+
+
 def format_p(p_value: float) -> str:
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
 
@@ -54,6 +69,13 @@ def format_key(key: Any) -> str:
     if isinstance(key, tuple):
         return ", ".join(map(format_key, key))
     return str(np.datetime_as_string(key, "auto") if isinstance(key, np.datetime64) else key)
+
+
+def natural_order(key: Any) -> Any:
+    """A sort key that puts "week 9" before "week 10"."""
+    if not isinstance(key, str):
+        return key
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", key))]
 
 
 def class_name(label: Any) -> str:

@@ -18,7 +18,14 @@ from skquant._validation import (
 from skquant.calibration import AutoCalibrator
 from skquant.diagnostics._compare import AssumptionComparison
 from skquant.diagnostics._fit import fit_of_stream
-from skquant.diagnostics._results import ASSUMPTIONS, TestOfBoth, class_name, combine, format_p
+from skquant.diagnostics._results import (
+    ASSUMPTIONS,
+    TestOfBoth,
+    class_name,
+    combine,
+    format_p,
+    renaming,
+)
 from skquant.diagnostics._siblings import (
     estimate_both,
     own_p_value,
@@ -136,13 +143,13 @@ def check_second_sample(
     second = _read_second(first, scores, labels, design)
     fit = []
     if target_scores is None:
-        target_scores, target_weight, opener = scores, second.given_weights, techniques["curve"]
+        target_scores, target_weight = scores, second.given_weights
     else:
         techniques, target_scores = score_once(q, target_scores)
-        opener = techniques["curve"]
         target_scores, again = twice(target_scores)
         target_weight, weights = twice(target_weight)
-        stream = opener._open(again, weights).keep(_as_it_is)
+        with renaming(sample_weight="target_weight"):
+            stream = techniques["curve"]._open(again, weights).keep(_as_it_is)
         second.expects_base = True
         second.read_base(stream, None)
         fit = [fit_of_stream(first, stream, alpha).p_value]
@@ -152,7 +159,7 @@ def check_second_sample(
     }
     options: Any = {"n_resamples": n_resamples, "random_state": draw_entropy(random_state)}
     direct = CalibratedCount()
-    direct._state, direct.classes_ = second, opener.classes_
+    direct._state, direct.classes_ = second, first.labels.classes
     both = estimate_both(techniques, target_scores, None, target_weight, **options)
     return SecondSampleCheck(
         *(own_p_value(technique_in(q), p_values), alpha, p_values),

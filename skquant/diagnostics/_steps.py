@@ -12,6 +12,8 @@ from skquant._typing import Array
 _TOLERANCE = 0.005
 # A move this many times the median one is a step or a spike, and not part of the usual noise.
 _OUTLIER = 4.0
+# Windows of 1, 2, 4, ... periods a side. A limit keeps the cost linear in the number of periods.
+_N_WIDTHS = 8
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ def find_steps(shares: Array, sizes: Array, n_tested: int, alpha: float) -> list
     n_periods = len(shares)
     pooled = (sizes @ shares + 0.5) / sizes.sum()
     drift, typical, freedom = _usual_moves(shares[:, :n_tested], sizes, pooled[:n_tested])
-    widths = [2**k for k in range(12) if 2**k <= max(8, n_periods / 6)]
+    widths = [2**k for k in range(_N_WIDTHS) if 2**k <= max(8, n_periods / 6)]
     fits = [_Windows(shares, sizes, typical, width) for width in widths]
     logs = np.array([fit.log_p_values(drift, freedom) for fit in fits])
     best, logs = logs.argmin(axis=0), logs.min(axis=0)

@@ -1,6 +1,7 @@
 """The robustness check of Wu and Resnick (2024): do two classifiers give the same share?"""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,21 @@ from skquant._typing import Array, Seed
 from skquant._validation import check_between, check_same_index, draw_entropy
 from skquant._wrappers import unwrap
 from skquant.diagnostics._compare import AssumptionComparison
-from skquant.diagnostics._results import ASSUMPTIONS, TestOfBoth, combine, format_p, two_sided
-from skquant.diagnostics._siblings import estimate_both, own_p_value, score_once, twice
+from skquant.diagnostics._results import (
+    ASSUMPTIONS,
+    TestOfBoth,
+    combine,
+    format_p,
+    renaming,
+    two_sided,
+)
+from skquant.diagnostics._siblings import estimate_both, own_p_value, score_once, siblings, twice
 from skquant.intervals._bounds import Request
 from skquant.techniques import CalibratedCount
+
+# The replicates reweight the labels but refit neither curve. Once the error that the classifiers
+# share has canceled, what that leaves out is a visible part of the rest.
+_REFITTING = 1.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,23 +126,23 @@ def check_two_classifiers(
     has_exposure = base is not None and base.sizes[0] != base.sizes[1]
     if has_exposure and other_base_scores is not None and base_weight is None:
         raise ValueError("q was fitted with base_weight. Pass the same base_weight here.")
-    other = CalibratedCount().fit(
-        *(other_scores, technique.classes_[calibrated.labels.codes], other_base_scores),
-        sample_weight=calibrated.weights,
-        base_weight=base_weight,
-        clusters=calibrated.design.clusters,
-    )
     # One seed reweights the labels alike for both, so the error that they share cancels.
-    options: dict[str, Any] = {
-        "scope": "batch",
-        "n_resamples": n_resamples,
-        "random_state": draw_entropy(random_state),
-    }
-    jobs = [(technique, items), (other, other_target_scores)]
-    first, second = (
-        estimate_both(*score_once(*job), keys, weights, **options)
-        for job, keys, weights in zip(jobs, twice(groups), twice(sample_weight), strict=True)
+    estimate = partial(
+        estimate_both,
+        scope="batch",
+        n_resamples=n_resamples,
+        random_state=draw_entropy(random_state),
     )
+    (keys, other_keys), (weights, other_weights) = twice(groups), twice(sample_weight)
+    with renaming(**{name: f"other_{name}" for name in ("scores", "base_scores", "target_scores")}):
+        other = CalibratedCount().fit(
+            *(other_scores, technique.classes_[calibrated.labels.codes], other_base_scores),
+            sample_weight=calibrated.weights,
+            base_weight=base_weight,
+            clusters=calibrated.design.clusters,
+        )
+        second = estimate(siblings(other), other_target_scores, other_keys, other_weights)
+    first = estimate(*score_once(technique, items), keys, weights)
     if not np.array_equal(first["curve"].n_items, second["curve"].n_items):
         raise ValueError(
             "target_scores and other_target_scores differ in their numbers of items. Score the "
@@ -150,5 +162,5 @@ def _p_of_no_difference(replicates: Array) -> float:
     if replicates.shape[-1] == 2:
         replicates = replicates[..., 1]
     low, middle, high = np.quantile(replicates, [0.025, 0.5, 0.975], axis=0)
-    spread = np.where(middle > 0, middle - low, high - middle) / 1.96
+    spread = np.where(middle > 0, middle - low, high - middle) * _REFITTING / 1.96
     return combine(two_sided(middle / np.maximum(spread, 1e-6)))

@@ -78,12 +78,12 @@ class CalibrationDisplay(style.Display):
         if not 0 < len(fitted) <= style.MAX_SERIES:
             raise ValueError(f"q must hold 1 to {style.MAX_SERIES} techniques. Draw several plots.")
         first = next(iter(fitted.values()))
-        shown, note = style.classes_of(first, classes, max(3 // len(fitted), 1))
+        shown, note = style.classes_of(first, classes, first.prevalence, max(3 // len(fitted), 1))
         labels = first.labels.classes[shown].tolist()
         style.check_series(len(fitted) * len(labels))
         curves = []
         for key, calibrated in fitted.items():
-            for k in style.classes_of(calibrated, labels)[0]:
+            for k in style.classes_of(calibrated, labels, calibrated.prevalence)[0]:
                 name = [style.class_name(calibrated.labels.classes[k])] * (len(labels) > 1)
                 name = ([] if key is None else [str(key)]) + name
                 curves.append(_curve(", ".join(name) or "Fitted curve", calibrated, k, level))

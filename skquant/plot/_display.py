@@ -1,6 +1,7 @@
 """What the plots share: the axes, the styles, the legend and the choice of classes."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -9,6 +10,7 @@ from skquant._calibrated import Calibrated
 from skquant._extras import import_extra
 from skquant._typing import Array
 from skquant.diagnostics import _results
+from skquant.diagnostics._siblings import technique_in
 
 # Okabe and Ito's colors, which readers with any common color blindness can tell apart. Dashes,
 # markers and hatches repeat the distinction for print.
@@ -74,7 +76,7 @@ def _add_legend(ax: Any, entries: Legend, title: str) -> None:
         title_fontsize="small",
         borderaxespad=0.2,
         columnspacing=1.4,
-        handlelength=2.4,
+        handlelength=2.8,
     )
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set(text=name, **PLAIN)
@@ -100,6 +102,12 @@ def color(index: int) -> str:
 
 def line_style(index: int) -> dict[str, Any]:
     return {"color": _COLORS[index], "linestyle": _DASHES[index], "linewidth": 1.8}
+
+
+def paired_style(pair: int, member: int, n_points: int) -> dict[str, Any]:
+    """For lines that come in pairs: a color and marker for the pair, and dashes for the member."""
+    line = {"ls": _DASHES[member], "linewidth": 1.8, "markevery": n_points // 12 + 1}
+    return point_style(pair, 3.5) | line
 
 
 def point_style(index: int, size: float = 4.5) -> dict[str, Any]:
@@ -148,7 +156,9 @@ def choose_classes(
     return [names.index(name) for name in wanted], ""
 
 
-def classes_of(calibrated: Calibrated, wanted: Any, limit: int = 6) -> tuple[list[int], str]:
+def classes_of(
+    calibrated: Calibrated, wanted: Any, shares: Array, limit: int = 6
+) -> tuple[list[int], str]:
     """:func:`choose_classes`, showing of two classes the one that the score speaks for."""
     positive = 1
     if calibrated.n_classes == 2 and calibrated.labels.classes.dtype.kind not in "biuf":
@@ -156,7 +166,15 @@ def classes_of(calibrated: Calibrated, wanted: Any, limit: int = 6) -> tuple[lis
         positive = int((is_high - is_high.mean()) @ calibrated.labels.codes >= 0)
     if calibrated.labels.named_positive is not None:
         positive = calibrated.labels.named_positive
-    return choose_classes(calibrated.labels.classes, wanted, calibrated.prevalence, limit, positive)
+    return choose_classes(calibrated.labels.classes, wanted, shares, limit, positive)
+
+
+def default_classes(q: Any, wanted: Any) -> Any:
+    """``wanted``, or else of two classes the one that the score speaks for."""
+    calibrated = technique_in(next(iter(q.values())) if isinstance(q, Mapping) else q)._calibrated
+    if wanted is not None or calibrated.n_classes > 2:
+        return wanted
+    return calibrated.labels.classes[classes_of(calibrated, None, calibrated.prevalence)[0]]
 
 
 def share_label(names: list[Any], start: str = "Share") -> str:

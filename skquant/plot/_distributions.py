@@ -6,13 +6,12 @@ from typing import Any, Self
 import numpy as np
 
 from skquant._typing import Array
-from skquant._validation import check_integer
 from skquant._wrappers import unwrap
-from skquant.diagnostics._bands import MAX_RATINGS
 from skquant.diagnostics._siblings import learned_calibration, technique_in, technique_like
 from skquant.intervals._results import format_share
 from skquant.joint import JointDistribution, normalize
 from skquant.plot import _display as style
+from skquant.plot._bins import Bins, choose_bins
 from skquant.techniques import MaximumLikelihood
 
 _REST = "Other classes"
@@ -22,11 +21,15 @@ _REST = "Other classes"
 class _Histograms(style.Display):
     """``mass`` (n_bins, n_series) between ``edges``."""
 
-    edges: Array
+    bins: Bins
     mass: Array
     names: list[str]
     xlabel: str = "Classifier score"
     note: str = ""
+
+    @property
+    def edges(self) -> Array:
+        return self.bins.edges
 
     def _stack(self, ax: Any, of: str) -> style.Legend:
         tops, entries = self.mass.cumsum(axis=1), []
@@ -39,8 +42,8 @@ class _Histograms(style.Display):
         return entries
 
     def _label(self, ax: Any, of: str) -> None:
-        ax.set(xlabel=self.xlabel, ylabel=f"Share of {of} in each bin", xlim=self.edges[[0, -1]])
-        ax.set_ylim(bottom=0)
+        self.bins.set_axis(ax, self.xlabel)
+        ax.set(ylabel=f"Share of {of} in each bin", ylim=(0, None))
         style.as_percent(ax.yaxis)
 
 
@@ -62,7 +65,7 @@ class JointDisplay(_Histograms):
         *,
         sample_weight: Any = None,
         classes: Any = None,
-        n_bins: int = 30,
+        n_bins: int | None = None,
         ax: Any = None,
     ) -> Self:
         """Plot the base's joint distribution, or a target's as ``q`` estimates it.
@@ -74,8 +77,8 @@ class JointDisplay(_Histograms):
             As in ``predict_prevalence``.
         classes : list of labels, optional
             The classes to show apart. With more than two, the axis is the top score.
-        n_bins : int, default=30
-            Ratings get a bin each.
+        n_bins : int, optional
+            By default 30, or 12 with more than two classes. Ratings get a bin each.
         ax : matplotlib Axes, optional
         """
         if target_scores is None:
@@ -93,13 +96,13 @@ class JointDisplay(_Histograms):
         labels: Any = None,
         *,
         classes: Any = None,
-        n_bins: int = 30,
+        n_bins: int | None = None,
         ax: Any = None,
     ) -> Self:
         """Plot a joint distribution whose classes have these ``labels``."""
         labels = np.arange(joint.mass.shape[1]) if labels is None else np.asarray(labels)
-        edges = _edges([(_top(joint.scores), joint.score_density)], n_bins)
-        return cls(edges, *_by_class(joint, labels, classes, edges)).plot(ax)
+        bins = _bins(joint, [(_top(joint.scores), joint.score_density)], n_bins)
+        return cls(bins, *_by_class(joint, labels, classes, bins)).plot(ax)
 
     def _draw(self, ax: Any) -> style.Legend:
         return self._stack(ax, "items")
@@ -117,7 +120,7 @@ class ClassDensitiesDisplay(_Histograms):
     ) -> Self:
         """The arguments are those of :meth:`JointDisplay.from_estimator`.
 
-        With more than two classes, each is drawn over its own score, in 10 bins by default.
+        With more than two classes, each is drawn over its own score.
         """
         technique = technique_in(q)
         joint = learned_calibration(technique).joint
@@ -126,11 +129,11 @@ class ClassDensitiesDisplay(_Histograms):
         series = [
             (joint.scores[:, k] if has_rows else joint.scores, densities[:, k]) for k in shown
         ]
-        edges = _edges(series, (10 if has_rows else 30) if n_bins is None else n_bins)
-        mass = np.column_stack([_histogram(*each, edges) for each in series])
+        bins = _bins(joint, series, n_bins)
+        mass = np.column_stack([bins.total(*each) for each in series])
         names = [style.class_name(label) for label in technique.classes_[shown]]
         xlabel = "Score for the item's own class" if has_rows else "Classifier score"
-        return cls(edges, mass, names, xlabel, note).plot(ax)
+        return cls(bins, mass, names, xlabel, note).plot(ax)
 
     def _draw(self, ax: Any) -> style.Legend:
         entries: style.Legend = []
@@ -160,7 +163,7 @@ class MixtureFitDisplay(_Histograms):
         *,
         sample_weight: Any = None,
         classes: Any = None,
-        n_bins: int = 30,
+        n_bins: int | None = None,
         ax: Any = None,
     ) -> Self:
         """The arguments are those of :meth:`JointDisplay.from_estimator`.
@@ -173,9 +176,9 @@ class MixtureFitDisplay(_Histograms):
         scores, weights, _ = technique._collect(technique._open(items, sample_weight))
         shares = technique._estimate(technique._open_read(scores, weights), True).prevalence[0]
         joint, target = technique.joint_.with_prevalence(shares), (_top(scores), normalize(weights))
-        edges = _edges([(_top(joint.scores), joint.score_density), target], n_bins)
-        mixture = _by_class(joint, technique.classes_, classes, edges)
-        return cls(edges, *mixture, observed=_histogram(*target, edges)).plot(ax)
+        bins = _bins(joint, [(_top(joint.scores), joint.score_density), target], n_bins)
+        mixture = _by_class(joint, technique.classes_, classes, bins)
+        return cls(bins, *mixture, observed=bins.total(*target)).plot(ax)
 
     def _draw(self, ax: Any) -> style.Legend:
         target = ax.stairs(self.observed, self.edges, color="black", linewidth=1.6, zorder=3)
@@ -186,29 +189,14 @@ def _top(scores: Array) -> Array:
     return scores if scores.ndim == 1 else scores.max(axis=1)
 
 
-def _edges(series: list[tuple[Array, Array]], n_bins: int) -> Array:
-    """Edges for several sets of weighted scores: around each rating, or evenly spaced."""
-    n_bins = check_integer(n_bins, "n_bins", 2, 10_000)
-    scores, weights = map(np.concatenate, zip(*series, strict=True))
-    values = np.unique(scores)
-    if len(values) == 1:
-        return values + np.array([-0.5, 0.5])
-    if len(values) <= min(MAX_RATINGS, n_bins):
-        padded = np.pad(values, 1, "reflect", reflect_type="odd")
-        return (padded[1:] + padded[:-1]) / 2
-    if values[0] >= 0 and values[-1] <= 1 and np.ptp(values) > 0.5:
-        return np.linspace(0, 1, n_bins + 1)
-    # The end bins take the few far outliers.
-    low, high = np.quantile(scores, [5e-4, 1 - 5e-4], weights=weights, method="inverted_cdf")
-    return np.histogram_bin_edges([low, high], n_bins)
-
-
-def _histogram(scores: Array, mass: Array, edges: Array) -> Array:
-    return np.bincount(edges[1:-1].searchsorted(scores, side="right"), mass, len(edges) - 1)
+def _bins(joint: JointDistribution, series: list[tuple[Array, Array]], n_bins: int | None) -> Bins:
+    # With more than two classes the densities rest on the labeled items alone.
+    default = 30 if joint.scores.ndim == 1 else 12
+    return choose_bins(series, default if n_bins is None else n_bins)
 
 
 def _by_class(
-    joint: JointDistribution, labels: Array, wanted: Any, edges: Array
+    joint: JointDistribution, labels: Array, wanted: Any, bins: Bins
 ) -> tuple[Array, list[str], str]:
     """The histograms of the shown classes and of the rest, their names, and the axis's."""
     shown, _ = style.choose_classes(labels, wanted, joint.prevalence)
@@ -216,5 +204,5 @@ def _by_class(
     if len(shown) < len(labels):
         columns.append(np.delete(joint.mass, shown, axis=1).sum(axis=1))
         names.append(_REST)
-    mass = np.column_stack([_histogram(_top(joint.scores), each, edges) for each in columns])
+    mass = np.column_stack([bins.total(_top(joint.scores), each) for each in columns])
     return mass, names, "Classifier score" if joint.scores.ndim == 1 else "Top score"

@@ -61,7 +61,6 @@ class LikelihoodDisplay(style.Display):
         """
         technique, items = unwrap(q, target_scores)
         technique = technique_like(MaximumLikelihood, technique)
-        shown, note = style.classes_of(technique._calibrated, classes, 4)
         scores, weights, (sizes,) = technique._collect(technique._open(items, sample_weight))
         # Counts that add up to the effective size carry both the weights and their noise.
         target = ScoreCounts(scores, normalize(weights) * sizes[1] ** 2 / sizes[2])
@@ -69,6 +68,7 @@ class LikelihoodDisplay(style.Display):
         interval = bare.predict_interval(
             target, confidence_level=confidence_level, random_state=random_state
         )
+        shown, note = style.classes_of(technique._calibrated, classes, interval.prevalence, 4)
         slices = [_slice(bare, target, interval.prevalence, k) for k in shown]
         shares, likelihood = map(np.array, zip(*slices, strict=True))
         return cls(shares, likelihood, interval, shown, note).plot(ax)
@@ -147,12 +147,12 @@ class MedianSweepDisplay(style.Display):
         """
         technique, items = unwrap(q, target_scores)
         sweep = technique_like(MedianSweep, technique)
-        shown, note = style.classes_of(sweep._calibrated, classes)
         stream = sweep._open(items, sample_weight)
         if sweep is not technique and len(sweep.classes_) == 2:
             # Its base is known only on the grid, so the target must be rounded alike.
             stream = sweep._open_read(*sweep._collect(stream)[:2])
         target = sweep._estimate(stream, True)
+        shown, note = style.classes_of(sweep._calibrated, classes, target.prevalence[0])
         useful, (estimates,) = sweep._sweep(sweep._means, target.summary)
         bins, scale = sweep._matched, sweep._calibrated.scale
         if hasattr(bins, "edges"):

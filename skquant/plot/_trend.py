@@ -13,7 +13,7 @@ from skquant._groups import estimate_by_group
 from skquant._typing import Array
 from skquant._validation import check_option
 from skquant.diagnostics import AssumptionComparison
-from skquant.diagnostics._results import ASSUMPTIONS, format_key
+from skquant.diagnostics._results import ASSUMPTIONS, format_key, natural_order
 from skquant.intervals import GroupEstimates
 from skquant.plot import _display as style
 from skquant.plot._truth import read_shares
@@ -51,6 +51,7 @@ class TrendDisplay(style.Display):
     ylabel: str
     changes: list[Any] = field(default_factory=list)
     note: str = ""
+    is_paired: bool = False  # whether each line comes twice, once for each assumption
 
     @classmethod
     def from_estimator(
@@ -66,7 +67,9 @@ class TrendDisplay(style.Display):
     ) -> Self:
         """Plot ``estimate_by_group(q, target_scores, groups, **options)``."""
         result = estimate_by_group(q, target_scores, groups, **options)
-        return cls.from_result(result, along=along, classes=classes, ax=ax)
+        return cls.from_result(
+            result, along=along, classes=style.default_classes(q, classes), ax=ax
+        )
 
     @classmethod
     def from_result(
@@ -125,25 +128,29 @@ class TrendDisplay(style.Display):
                     true = None if truth is None else truth[rows, k]
                     series.append(Series(name, [keys[row][axis] for row in rows], *values, true))
         labels = first.key_names[axis], style.share_label(first.classes[shown].tolist())
-        return cls(series, *labels, list(changes), ". ".join(filter(None, notes))).plot(ax)
+        note, is_paired = ". ".join(filter(None, notes)), len(series) > len(results) == 2
+        return cls(series, *labels, list(changes), note, is_paired).plot(ax)
 
     def _draw(self, ax: Any) -> style.Legend:
-        keys = sorted({key for each in self.series for key in each.keys} | set(self.changes))
-        places, is_ordered = _place_keys(ax, keys)
+        keys = {key for each in self.series for key in each.keys} | set(self.changes)
+        places, is_ordered = _place_keys(ax, sorted(keys, key=natural_order))
         entries: style.Legend = []
         marks = {}
         for index, each in enumerate(self.series):
             x = np.array([places[key] for key in each.keys])
+            hue, look = index, style.line_style(index)
             if is_ordered and len(x) > 1:
-                band = ax.fill_between(x, each.low, each.high, **style.band_style(index))
-                line = (band, *ax.plot(x, each.prevalence, **style.line_style(index)))
+                if self.is_paired:
+                    hue, look = index // 2, style.paired_style(*divmod(index, 2), len(x))
+                band = ax.fill_between(x, each.low, each.high, **style.band_style(hue))
+                line = (band, *ax.plot(x, each.prevalence, **look))
             else:
                 if not is_ordered:
                     x = x + 0.6 * ((index + 0.5) / len(self.series) - 0.5)
                 line = style.error_bars(ax, index, x, each.prevalence, each.low, each.high)
             entries.append((line, each.name or "Estimate"))
             if each.truth is not None:
-                ax.plot(x, each.truth, "x", color=style.color(index), markersize=4)
+                ax.plot(x, each.truth, "x", color=style.color(hue), markersize=4)
                 marks["Truth"] = ax.plot([], [], "x", color="black", markersize=4)[0]
         for key in self.changes:
             marks["Classifier changed"] = ax.axvline(places[key], **style.GUIDE)

@@ -60,7 +60,7 @@ class TrueVsEstimatedDisplay(style.Display):
         cells = codes * len(result.classes) + hits.argmax(axis=1)
         totals = np.bincount(cells, weights, result.prevalence.size)
         truth = normalize(totals.reshape(result.prevalence.shape))
-        return cls.from_result(result, truth, classes=classes, ax=ax)
+        return cls.from_result(result, truth, classes=style.default_classes(q, classes), ax=ax)
 
     @classmethod
     def from_result(
@@ -97,15 +97,21 @@ class TrueVsEstimatedDisplay(style.Display):
             points.set_markersize(4.5 if self.truth.size <= 100 else 2.5)
             error = np.abs(self.prevalence - self.truth)[:, index].mean()
             entries.append((points, f"{style.class_name(label)}: off by {100 * error:.2g} points"))
-        drawn = [self.truth, self.prevalence, self.low, self.high]
-        least, most = np.nanmin(drawn), np.nanmax(drawn)
-        margin = (most - least) / 20 or 0.01
-        ends = max(least - margin, 0), min(most + margin, 1)
+        ends, heights = (
+            _limits(self.truth),
+            _limits([self.truth, self.prevalence, self.low, self.high]),
+        )
         entries.append((ax.plot(ends, ends, **style.GUIDE)[0], "Estimate = truth"))
-        ax.set(xlim=ends, ylim=ends, xlabel="True share", ylabel="Estimated share")
+        ax.set(xlim=ends, ylim=heights, xlabel="True share", ylabel="Estimated share")
         style.as_percent(ax.xaxis)
         style.as_percent(ax.yaxis)
         return entries
+
+
+def _limits(shares: Any) -> tuple[float, float]:
+    least, most = np.nanmin(shares), np.nanmax(shares)
+    margin = (most - least) / 20 or 0.01
+    return max(least - margin, 0), min(most + margin, 1)
 
 
 def read_shares(values: Any, name: str, shape: tuple[int, ...] | None = None) -> Array:
