@@ -1,5 +1,6 @@
 """The ``skquant`` command. It uses only the library's public API."""
 
+import gc
 import io
 import os
 import sys
@@ -8,7 +9,6 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 
-from skquant._extras import import_extra
 from skquant.cli._arguments import make_parser
 
 __all__ = ["main"]
@@ -34,14 +34,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = parser.parse_args(argv)
     if options.command != "demo" and not options.date and (options.period or options.date_format):
         parser.error("--period and --date-format need --date, the column of dates")
+    if argv is None:
+        gc.freeze()  # The imported modules live as long as the process: do not search them.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        for module in _EXTRAS:
-            if find_spec(module) is None:
-                import_extra(module, "cli")
-    except ModuleNotFoundError as error:
-        return _fail(error)
+    if missing := [module for module in _EXTRAS if find_spec(module) is None]:
+        return _fail(
+            f"The commands need {', '.join(missing)}, from skquant's 'cli' extra. "
+            'In the skquant source folder, run: pip install ".[cli]"'
+        )
     return _run(options)
 
 
@@ -49,7 +50,7 @@ def _run(options: Namespace) -> int:
     import duckdb
 
     from skquant.cli._console import UserError, printable
-    from skquant.cli._files import open_database
+    from skquant.cli._database import open_database
     from skquant.cli._table import Layout
 
     command = import_module(f"skquant.cli._{options.command}")

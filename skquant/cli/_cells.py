@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 
 import skquant as sq
-from skquant._typing import Array
 from skquant.cli._console import UserError, count, listed
 from skquant.cli._table import Layout, Table, stack_scores, tidy_key
 
@@ -19,10 +18,10 @@ _CELLS_PER_LOGIT = 32
 
 @dataclass(frozen=True)
 class Cells:
-    scores: Array
-    counts: Array
-    exposure: Array | None
-    codes: Array  # each cell's position in ``groups``
+    scores: np.ndarray
+    counts: np.ndarray
+    exposure: np.ndarray | None
+    codes: np.ndarray  # each cell's position in ``groups``
     groups: list[tuple[str, ...]]
     n_rows: int
     mean_top_score: float
@@ -32,21 +31,21 @@ class Cells:
         return sq.ScoreCounts(self.scores, self.counts)
 
     @property
-    def weights(self) -> Array:
+    def weights(self) -> np.ndarray:
         return self.counts if self.exposure is None else self.counts * self.exposure
 
     @property
-    def keys(self) -> list[Array]:
+    def keys(self) -> list[np.ndarray]:
         """For each key, the groups' values."""
         return [np.array(column) for column in zip(*self.groups, strict=True)]
 
-    def take(self, rows: Array) -> Self:
+    def take(self, rows: np.ndarray) -> Self:
         exposure = None if self.exposure is None else self.exposure[rows]
         scores, counts, codes = self.scores[rows], self.counts[rows], self.codes[rows]
         return replace(self, scores=scores, counts=counts, exposure=exposure, codes=codes)
 
 
-def top_score(scores: Array) -> Array:
+def top_score(scores: np.ndarray) -> np.ndarray:
     return scores if scores.ndim == 1 else scores.max(axis=1)
 
 
@@ -56,7 +55,7 @@ def natural_order(group: Sequence[str]) -> list[Any]:
     return [[int(p) if k % 2 else p for k, p in enumerate(each)] for each in pieces]
 
 
-def _cell_sql(layout: Layout, labeled: Array) -> str:
+def _cell_sql(layout: Layout, labeled: np.ndarray) -> str:
     if layout.probabilities:
         position = "ln((abs(s0) + 1e-13) / (abs(1 - s0) + 1e-13))"
     else:
@@ -66,7 +65,7 @@ def _cell_sql(layout: Layout, labeled: Array) -> str:
     return f"try_cast(CASE WHEN ok THEN {_CELLS_PER_LOGIT} * {position} END AS INTEGER)"
 
 
-def read_cells(table: Table, layout: Layout, labeled_scores: Array) -> Cells:
+def read_cells(table: Table, layout: Layout, labeled_scores: np.ndarray) -> Cells:
     """Reduce ``table``. With several score columns only equal rows share a cell."""
     database, keys, scores = table.database, layout.key_fields, layout.score_fields
     first, second = list(scores), list(scores)
@@ -109,7 +108,7 @@ def read_cells(table: Table, layout: Layout, labeled_scores: Array) -> Cells:
     return cells
 
 
-def _weighted(cells: Cells, total: Array, squares: Array) -> Cells:
+def _weighted(cells: Cells, total: np.ndarray, squares: np.ndarray) -> Cells:
     """Split each cell into items of one weight and of none, with the same three totals."""
     total, squares = _without_last_digits(total), _without_last_digits(squares)
     each = np.divide(squares, total, out=np.zeros(len(total)), where=total > 0)
@@ -120,7 +119,7 @@ def _weighted(cells: Cells, total: Array, squares: Array) -> Cells:
     return replace(doubled, counts=counts, exposure=exposure).take(counts > 0)
 
 
-def _without_last_digits(sums: Array) -> Array:
+def _without_last_digits(sums: np.ndarray) -> np.ndarray:
     """Drop the digits that depend on the order of a parallel sum."""
     fraction, exponent = np.frexp(sums)
     return np.ldexp(fraction.astype(np.float32).astype(float), exponent)

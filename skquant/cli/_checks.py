@@ -93,8 +93,8 @@ def _change(study: Study) -> Check | None:
             "you compare the periods next to it."
         )
     text = (
-        f"The classifier seems to have changed at {' and '.join(found.changes)}: the scores jump "
-        f"in a way that no change of prevalence explains. {remedy}"
+        f"The classifier, or the kind of items, changed at {' and '.join(found.changes)}: the "
+        f"scores jump in a way that no change of prevalence explains. {remedy}"
     )
     return Check("Change of classifier", False, text)
 

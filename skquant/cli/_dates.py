@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from skquant.cli._console import UserError
-from skquant.cli._files import Database, File, literal
+from skquant.cli._database import Database, literal
+from skquant.cli._files import File
 
 _SPELLINGS = (
     *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y"),

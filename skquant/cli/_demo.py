@@ -13,7 +13,7 @@ import numpy as np
 from skquant.cli import _estimate, _sample
 from skquant.cli._arguments import make_parser
 from skquant.cli._console import UserError, say
-from skquant.cli._files import Database
+from skquant.cli._database import Database
 from skquant.cli._output import encode_table, write_files
 from skquant.cli._results import Truth, accuracy, print_results
 from skquant.cli._simulation import CHANGE_DAY, Posts, simulate_posts

@@ -7,7 +7,8 @@ from pathlib import Path
 import skquant as sq
 from skquant.cli._checks import Check, run_checks
 from skquant.cli._console import UserError, progress, say
-from skquant.cli._files import Database, find_paths
+from skquant.cli._database import Database
+from skquant.cli._files import find_paths
 from skquant.cli._output import (
     RESULT_FORMATS,
     check_destination,

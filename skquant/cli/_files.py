@@ -6,87 +6,29 @@ Columns are called c0, c1, ... in SQL, so that their real names never enter a qu
 import csv
 import fnmatch
 import glob
+import io
 import re
 import tempfile
 import unicodedata
 import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
-from skquant.cli._console import UserError, listed, progress
+from skquant.cli._console import UserError, listed
+from skquant.cli._database import NOT_UTF8, Database, literal
 
 _MOST_TITLE_ROWS = 30
-_CAUSES = {
-    "unicode": "The text is not UTF-8. In a spreadsheet, save it as 'CSV UTF-8' or as .xlsx.",
-    "expected number of columns": "This line has more or fewer fields than the header. Correct "
-    "or remove it, and put quotes around text that holds the separator.",
-    "unterminated quote": "A quoted value is not closed. Write quotes inside a value twice.",
-    "malformed json": "Put one JSON object on each line, in UTF-8 with no byte-order mark.",
-    "sniffing|state machine": "It is not a regular table. Check that it is UTF-8, has one kind of "
-    "line end, and has the same fields on each line; saving it again from a spreadsheet does that.",
-}
-
-
-def literal(text: object) -> str:
-    """``text`` as an SQL string."""
-    return "'" + str(text).replace("'", "''") + "'"
+_HAND_EDITED_BYTES = 4_000_000
 
 
 def fold(name: object) -> str:
     """A name or label, without the differences of case, spacing and accents' encoding."""
     text = unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ")
     return " ".join(text.split()).lstrip("'")
-
-
-class Database:
-    """An in-memory DuckDB that downloads nothing, and spills to a folder of its own."""
-
-    def __init__(self, scratch: Path) -> None:
-        self.scratch = scratch
-        self.connection = duckdb.connect(
-            config={
-                "autoinstall_known_extensions": False,
-                "autoload_known_extensions": False,
-                "temp_directory": str(scratch / "spill"),
-            }
-        )
-        self.run("SET TimeZone = 'UTC'; SET enable_external_file_cache = false")
-        self.run("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
-        # Each thread has its own buffers and hash table.
-        self.run(f"SET threads = {min(self.rows('SELECT current_setting($$threads$$)')[0][0], 8)}")
-
-    def run(self, query: str) -> Any:
-        return self.connection.execute(query)
-
-    def rows(self, query: str) -> list[tuple[Any, ...]]:
-        return self.run(query).fetchall()
-
-    @contextmanager
-    def reading(self, name: str) -> Iterator[None]:
-        """Show progress, and turn DuckDB's complaints about a file into a short message."""
-        try:
-            with progress(f"Reading {name}", self.connection.query_progress):
-                yield
-        except (duckdb.InvalidInputException, duckdb.IOException, duckdb.DataError) as error:
-            text = str(error)
-            causes = (say for sign, say in _CAUSES.items() if re.search(sign, text, re.I))
-            line = re.search(r"(?:on Line:|in line|in record/value) (\d+)", text)
-            where = f"{name}, line {int(line[1]):,}" if line else name
-            other = f"It cannot be read. Export it again. ({text.splitlines()[0]})"
-            raise UserError(f"{where}: {next(causes, other)}") from error
-
-
-@contextmanager
-def open_database() -> Iterator[Database]:
-    with tempfile.TemporaryDirectory(prefix="skquant-") as scratch:
-        database = Database(Path(scratch))
-        with database.connection:
-            yield database
 
 
 @dataclass
@@ -167,6 +109,8 @@ def open_file(database: Database, path: Path, landmarks: Sequence[str]) -> File:
         raise UserError(f"{name}: {kind} files cannot be read. Save it as .xlsx or .csv.")
     if kind in (".xlsx", ".xlsm"):
         path = _workbook_as_csv(path, database.scratch, landmarks)
+    elif path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        path = _with_regular_lines(path, database.scratch)
     source = literal(glob.escape(str(path.absolute())))
     compression = {".gz": "gzip", ".zst": "zstd"}.get(path.suffix.lower(), "auto")
     with database.reading(name):
@@ -190,7 +134,7 @@ def _described(database: Database, name: str, reader: str) -> File:
     return File(name, f"(FROM {reader} AS t({renamed}))", list(columns), list(types))
 
 
-def _is_header(row: Sequence[Any], landmarks: Sequence[str]) -> bool:
+def is_header(row: Sequence[Any], landmarks: Sequence[str]) -> bool:
     names = [fold(cell) for cell in row if cell]
     return any(fold(mark) in names or fnmatch.filter(names, fold(mark)) for mark in landmarks)
 
@@ -206,34 +150,66 @@ def _open_text(database: Database, name: str, source: str, landmarks: Sequence[s
             if first is None:
                 raise
             break
-        if _is_header(file.columns, landmarks):
+        if "\0" in "".join(file.columns):
+            raise UserError(f"{name}: {NOT_UTF8}")
+        if is_header(file.columns, landmarks):
             return file
         first = first or file
     return first or file
 
 
-def _sniff(database: Database, name: str, source: str, skip: int) -> File:
+def _sniff(database: Database, name: str, bare: str, skip: int) -> File:
     # Irregular lines are overlooked only here. The reader proper stops at them, and says where.
-    source += f", skip = {skip}"
+    source = f"{bare}, skip = {skip}"
     quoting = "" if ".tsv" in name.lower() else ", quote = '\"'"
     separator, quote, escape, found = database.rows(
         f"SELECT Delimiter, Quote, Escape, Columns FROM sniff_csv({source}{quoting}, "
         "header = true, all_varchar = true, ignore_errors = true, sample_size = 2048)"
     )[0]
-    quote = '"' if quoting or quote == '"' else ""
-    dialect = (
-        f"{source}, auto_detect = false, hive_partitioning = false, delim = {literal(separator)}, "
-        f"quote = '{quote}', escape = {literal(escape if escape == chr(92) else quote)}, "
-        f"columns = {_as_text([f'c{at}' for at in range(len(found))])}"
+    names = [f"c{at}" for at in range(len(found))]
+    source += (
+        f", auto_detect = false, hive_partitioning = false, delim = {literal(separator)}, "
+        f"columns = {_as_text(names)}"
     )
+    dialect = f"""{source}, quote = '"', escape = {literal(escape if escape == chr(92) else '"')}"""
+    if not quoting and (quote != '"' or _swallows_rows(database, dialect, names)):
+        dialect = f"{source}, quote = '', escape = ''"
     # The sniffer's own names hide those that are blank or used twice.
-    top = database.rows(
-        f"FROM read_csv({dialect}, header = false, ignore_errors = true, parallel = false, "
-        "buffer_size = 4000000) LIMIT 1"
+    top, below = (
+        database.rows(
+            f"FROM read_csv({dialect}, header = {has_header}, ignore_errors = true, "
+            "parallel = false, buffer_size = 4000000) LIMIT 1"
+        )
+        for has_header in (False, True)
     )
+    if top and top == below and skip < _MOST_TITLE_ROWS:  # an empty line was taken for the header
+        return _sniff(database, name, bare, skip + 1)
     columns = [(cell or "").strip() for cell in (top[0] if top else [""] * len(found))]
     sql = f"read_csv({dialect}, header = true)"
     return File(name, sql, columns, ["VARCHAR"] * len(columns), skip + 1)
+
+
+def _swallows_rows(database: Database, dialect: str, names: Sequence[str]) -> bool:
+    """Whether two stray quotes in a TSV would turn the rows between them into one value."""
+    tests = (f"contains({c}, chr(10)) AND len(split({c}, chr(9))) >= {len(names)}" for c in names)
+    reader = f"read_csv({dialect}, header = false, ignore_errors = true)"
+    return bool(database.rows(f"FROM {reader} WHERE {' OR '.join(tests)} LIMIT 1"))
+
+
+def _with_regular_lines(path: Path, folder: Path) -> Path:
+    """A small file without what editing by hand leaves: mixed line ends and lines of spaces."""
+    data = path.read_bytes() if path.stat().st_size <= _HAND_EDITED_BYTES else b""
+    lines = data.splitlines()
+    is_mixed = b"\r" in data and b"\n" in data and data.count(b"\r\n") < len(lines) - 1
+    if not is_mixed and not any(map(bytes.isspace, lines)):
+        return path
+    return _scratch_file(folder, b"".join(line * (not line.isspace()) + b"\n" for line in lines))
+
+
+def _scratch_file(folder: Path, data: bytes) -> Path:
+    with tempfile.NamedTemporaryFile(suffix=".csv", dir=folder, delete=False) as copy:
+        copy.write(data)
+    return Path(copy.name)
 
 
 def _workbook_as_csv(path: Path, folder: Path, landmarks: Sequence[str]) -> Path:
@@ -245,12 +221,10 @@ def _workbook_as_csv(path: Path, folder: Path, landmarks: Sequence[str]) -> Path
     except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
         raise UserError(f"{path} is not an .xlsx workbook. Save it again as one.") from error
     tables = [
-        rows for rows in sheets if any(_is_header(r, landmarks) for r in rows[:_MOST_TITLE_ROWS])
+        rows for rows in sheets if any(is_header(r, landmarks) for r in rows[:_MOST_TITLE_ROWS])
     ]
     if len(tables) > 1:
         raise UserError(f"{path} has {len(tables)} worksheets of items. Save one of them alone.")
-    with tempfile.NamedTemporaryFile(
-        "w", encoding="utf-8", newline="", suffix=".csv", dir=folder, delete=False
-    ) as text:
-        csv.writer(text, quoting=csv.QUOTE_ALL).writerows((tables or sheets)[0])
-    return Path(text.name)
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows((tables or sheets)[0])
+    return _scratch_file(folder, text.getvalue().encode())

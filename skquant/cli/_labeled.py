@@ -6,10 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from skquant._typing import Array
 from skquant.cli._cells import Cells, top_score
 from skquant.cli._console import UserError, count, listed
-from skquant.cli._files import Database
+from skquant.cli._database import Database
 from skquant.cli._sheet import DESIGN_COLUMN, Ticket, checksum, is_label_column, original_columns
 from skquant.cli._table import Items, Layout, Table, among
 from skquant.cli._votes import count_votes, in_class_order
@@ -63,11 +62,11 @@ class Labeled:
         self._check_tickets()
 
     @property
-    def has_label(self) -> Array:
+    def has_label(self) -> np.ndarray:
         return np.isin(self.lines, list(self.votes.winners))
 
     @property
-    def labels(self) -> Array:
+    def labels(self) -> np.ndarray:
         return np.array([self.votes.winners[line] for line in self.lines[self.has_label].tolist()])
 
     @property
@@ -89,6 +88,12 @@ class Labeled:
                 f"Left out {count(len(ties), 'row')} of {self.name} where the raters tied: "
                 f"{listed(ties, 8)}. Such items are seldom typical, so add a deciding vote."
             )
+        if n_blank and (only := set(winners.values())) != {0} and len(only) == 1:
+            raise UserError(
+                f"Every label in {self.name} is {listed(only)}, with {count(n_blank, 'row')} left "
+                "blank. A blank means not yet labeled. Write 'no' in the rows that are not in the "
+                "class, with 'yes' in those that are."
+            )
         if len(winners) < 2:
             raise UserError(f"{self.name} has only {count(len(winners), 'label')}. Label more.")
 
@@ -99,7 +104,8 @@ class Labeled:
                 raise UserError(
                     f"{self.name}: rows {self.lines[0]:,} and {line:,} come from different "
                     f"samples, whose weights do not combine. Remove the column {DESIGN_COLUMN!r} "
-                    "from a copy, and name the data that they were drawn from with --base."
+                    "from a copy, name the data that they were drawn from with --base, and give "
+                    "the --by, --date and --weight that they were drawn with."
                 )
             if first_line.setdefault(ticket.item, line) != line:
                 raise UserError(
@@ -135,7 +141,7 @@ class Labeled:
             self.table.account_for_unreadable(self.file, layout, among("line", self.lines))
             self._keep(items.readable)
 
-    def _keep(self, rows: Array) -> None:
+    def _keep(self, rows: np.ndarray) -> None:
         self.items, self.lines = self.items.take(rows), self.lines[rows]
         self.tickets = [ticket for ticket, kept in zip(self.tickets, rows, strict=False) if kept]
         if self.has_label.sum() < 2:
@@ -143,7 +149,7 @@ class Labeled:
 
     def sort_as_drawn(self) -> None:
         """Undo any sorting of the file, so that it cannot change the result."""
-        order: tuple[Array, ...] = (np.array([ticket.item for ticket in self.tickets]),)
+        order: tuple[np.ndarray, ...] = (np.array([ticket.item for ticket in self.tickets]),)
         if not self.tickets:
             weights = () if self.items.exposure is None else (self.items.exposure,)
             keys = (key.astype(str) for key in self.items.keys)
@@ -156,7 +162,7 @@ class Labeled:
         drawn = [ticket.score for ticket in self.tickets]
         return bool(np.allclose(top_score(items.scores), drawn, rtol=1e-6, atol=0))
 
-    def _check_scores(self, shown: Array, drawn: Array) -> None:
+    def _check_scores(self, shown: np.ndarray, drawn: np.ndarray) -> None:
         """Refuse scores that neither rounding nor a lost decimal point explains."""
         is_fine = np.isnan(shown) | np.isclose(shown, drawn, rtol=1e-6, atol=0)
         for digits in range(16):

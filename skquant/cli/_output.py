@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from skquant.cli._console import UserError
-from skquant.cli._files import Database, fold, literal, open_file
+from skquant.cli._database import Database, literal
+from skquant.cli._files import fold, is_header, open_file
 from skquant.cli._sheet import DESIGN_COLUMN
 from skquant.cli._table import Layout
 
@@ -65,7 +66,7 @@ def protect_labels(
         raise UserError(refusal % "cannot be checked for labels") from error
     if found:
         raise UserError(refusal % "holds labels, or is a sheet for other columns")
-    if not is_sheet and any(map(file.positions, layout.scores)):
+    if not is_sheet and is_header(file.columns, layout.landmarks):
         raise UserError(refusal % "holds scored items")
 
 

@@ -99,7 +99,8 @@ def print_results(study: Study, truth: Truth | None, warnings: Sequence[str], wh
     print(printable(f"{title(study)}: {sizes(study)}"), "", *lines, "", sep="\n")
     overall = [
         f"Overall: {' '.join(percent(share[k], low[k], high[k]))}, {basis}."
-        for basis, share, low, high in (study.overall if study.layout.keys else [])
+        for basis, share, low, high in study.overall
+        if study.layout.keys or study.design.base is study.target
         for k in study.shown_classes * (len(study.shown_classes) == 1)
     ]
     notes = [f"Note: {note}" for note in study.notes] + [f"Warning: {text}" for text in warnings]

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 import skquant as sq
-from skquant._typing import Array
 from skquant.cli._cells import top_score
 from skquant.cli._console import UserError, count, listed, printable, say
-from skquant.cli._files import Database, find_paths, fold
+from skquant.cli._database import Database
+from skquant.cli._files import find_paths, fold
 from skquant.cli._output import (
     SHEET_FORMATS,
     check_destination,
@@ -102,7 +102,7 @@ def _draw(base: Table, layout: Layout, n: int, seed: int) -> list[Ticket]:
     ]
 
 
-def _group_codes(items: Items) -> Array | None:
+def _group_codes(items: Items) -> np.ndarray | None:
     if not items.keys:
         return None
     codes: dict[Any, int] = {}
@@ -129,7 +129,9 @@ def _all_columns(base: Table) -> dict[tuple[str, int], str]:
     return columns
 
 
-def _read_rows(base: Table, ids: Array, columns: list[tuple[str, int]]) -> dict[int, list[Any]]:
+def _read_rows(
+    base: Table, ids: np.ndarray, columns: list[tuple[str, int]]
+) -> dict[int, list[Any]]:
     """The chosen items' cells, as their files spell them."""
     rows: dict[int, list[Any]] = {}
     for position in np.unique(ids // ROWS_PER_FILE).tolist():

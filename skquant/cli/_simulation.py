@@ -5,8 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from skquant._typing import Array
-
 FIRST_MONDAY = np.datetime64("2024-01-01")
 N_WEEKS = 52
 CHANGE_DAY = FIRST_MONDAY + 7 * 30
@@ -14,11 +12,11 @@ _POSTS_A_WEEK = 600
 
 
 class Posts(NamedTuple):
-    platform: Array
-    week: Array  # its Monday
-    day: Array
-    score: Array
-    is_toxic: Array
+    platform: np.ndarray
+    week: np.ndarray  # its Monday
+    day: np.ndarray
+    score: np.ndarray
+    is_toxic: np.ndarray
 
 
 def simulate_posts(seed: int) -> Posts:

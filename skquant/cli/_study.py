@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import skquant as sq
-from skquant._typing import Array
 from skquant.cli._cells import Cells, natural_order, read_cells
 from skquant.cli._console import UserError, count, listed, progress
+from skquant.cli._database import Database
 from skquant.cli._design import find_design
-from skquant.cli._files import Database
 from skquant.cli._labeled import Labeled
 from skquant.cli._table import Layout, Table
 from skquant.cli._votes import find_class
@@ -37,9 +36,9 @@ class Overall(NamedTuple):
     """The whole target's shares."""
 
     basis: str
-    prevalence: Array
-    low: Array
-    high: Array
+    prevalence: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
 
 
 class Study:
@@ -76,10 +75,10 @@ class Study:
         if self._strays(base) and labeled.tickets and labeled.was_drawn_from(base):
             labeled.look_up(origin)
         labeled.sort_as_drawn()
-        self.design = find_design(labeled, base, origin.name, source, options.assume)
+        self.design = find_design(labeled, base, origin, source, options.assume)
         self.items, self.labels = labeled.items.take(labeled.has_label), labeled.labels
         self.positive = options.positive and find_class(options.positive, labeled.classes)
-        self.notes += table.notes + (origin.notes if origin is not table else [])
+        self.notes += dict.fromkeys(table.notes + origin.notes)
         if self.layout.weight and self.items.exposure is None:
             self.notes.append(
                 f"{labeled.name} has no column {self.layout.weight!r}, so items with equal scores "
@@ -93,7 +92,7 @@ class Study:
         keys = self.labeled.items.keys if len(self.labeled.items.keys) == len(base.keys) else []
         return sorted(set(zip(*keys, strict=True)) - set(base.groups))
 
-    def _keys(self, columns: Sequence[Array]) -> dict[str, Array]:
+    def _keys(self, columns: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
         names = [*self.layout.by, *([self.layout.period] if self.layout.date else [])]
         names = names if len(set(names)) == len(names) else self.layout.keys
         return {name: np.asarray(key, str) for name, key in zip(names, columns, strict=True)}
@@ -205,7 +204,7 @@ class Study:
         return [int(np.argmax([self.items.scores[self.labels == c].mean() for c in classes]))]
 
     @cached_property
-    def flagged(self) -> Array:
+    def flagged(self) -> np.ndarray:
         """Each group's share of scores above one half, in the order of the estimates."""
         target = self.target
         above = np.bincount(target.codes, target.weights * (target.scores > 0.5))
@@ -224,7 +223,7 @@ class Study:
 
     @cached_property
     def overall(self) -> list[Overall]:
-        if self.design.base is self.target and self.layout.keys:
+        if self.design.base is self.target:
             whole = self.technique("curve").base_interval(random_state=self.options.seed)
             basis = "from the sampling design, with no assumption of stability"
             return [Overall(basis, whole.prevalence, whole.low, whole.high)]
@@ -247,6 +246,6 @@ def _same(first: list[Path], second: list[Path]) -> bool:
     return {path.resolve() for path in first} == {path.resolve() for path in second}
 
 
-def _are_probabilities(scores: Array) -> bool:
+def _are_probabilities(scores: np.ndarray) -> bool:
     sums_to_one = scores.ndim == 1 or np.abs(scores.sum(axis=1) - 1).max() <= 0.05
     return bool(scores.min() >= 0 and scores.max() <= 1 and sums_to_one)

@@ -10,9 +10,10 @@ import duckdb
 import numpy as np
 
 from skquant.cli._console import UserError, count, listed
+from skquant.cli._database import Database, literal
 from skquant.cli._dates import date_sql, find_spelling
-from skquant.cli._files import Database, File, fold, literal, open_file
-from skquant.cli._numbers import amount_sql, find_decimal_mark, score_sql
+from skquant.cli._files import File, fold, open_file
+from skquant.cli._numbers import Notation, amount_sql, find_notation, score_sql
 
 BLANK_GROUP = "(blank)"
 # An item's id is its file's position times this, plus its row.
@@ -112,7 +113,7 @@ class Table:
         self.files = [open_file(database, path, landmarks) for path in paths]
         self.notes: list[str] = []
         self._spellings: dict[str, str | None] = {}
-        self._marks: dict[tuple[str, int], str] = {}
+        self._notations: dict[tuple[str, int], Notation] = {}
 
     @property
     def name(self) -> str:
@@ -131,16 +132,18 @@ class Table:
 
     def _fields(self, file: File, layout: Layout) -> list[_Field]:
         fields, first = [], file.find(layout.scores[0], "--score")
-        if (file.name, first) not in self._marks:
-            self._marks[file.name, first] = find_decimal_mark(self.database, file, first)
-        mark = self._marks[file.name, first]
+        if (file.name, first) not in self._notations:
+            self._notations[file.name, first] = find_notation(self.database, file, first)
+        notation = self._notations[file.name, first]
         test, complaint = "isfinite({})", "is not a number. Correct it"
         if layout.probabilities:
             test = "{} BETWEEN -1e-6 AND 1.000001"
             complaint = "is not a number from 0 to 1, as the labeled items' scores are. Correct it"
         for name, column in zip(layout.score_fields, layout.scores, strict=True):
             at = file.find(column, "--score")
-            fields.append(_Field(name, at, score_sql(file, at, mark), test.format(name), complaint))
+            fields.append(
+                _Field(name, at, score_sql(file, at, notation), test.format(name), complaint)
+            )
         if layout.probabilities and len(fields) > 1:
             test = f"abs({' + '.join(layout.score_fields)} - 1) <= {_ROW_SUM_TOLERANCE}"
             complaint = "and the row's other scores do not add up to 1. Correct them"
@@ -148,7 +151,11 @@ class Table:
         if layout.weight:
             at = file.find(layout.weight, "--weight")
             complaint = "is not a number of 0 or more. Write it like 1234.5"
-            fields.append(_Field("w", at, amount_sql(file, at, mark), "w BETWEEN 0 AND 1e100", complaint))
+            fields.append(
+                _Field(
+                    "w", at, amount_sql(file, at, notation.mark), "w BETWEEN 0 AND 1e100", complaint
+                )
+            )
         for name, column in zip(layout.key_fields, layout.by, strict=False):
             at = file.find(column, "--by")
             fields.append(_Field(name, at, file.text(at)))
@@ -241,5 +248,3 @@ class Table:
 def among(field: str, values: Any) -> str:
     """SQL that tests whether a field is one of some whole numbers."""
     return f"{field} IN (SELECT unnest(CAST('{[int(value) for value in values]}' AS BIGINT[])))"
-
-

@@ -1,0 +1,78 @@
+"""The DuckDB connection that reads every file, and its complaints in plain words."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from skquant.cli._console import UserError, progress
+
+NOT_UTF8 = "The text is not UTF-8. In a spreadsheet, save it as 'CSV UTF-8' or as .xlsx."
+_CAUSES = {
+    "unicode": NOT_UTF8,
+    "expected number of columns": "This line has more or fewer fields than the header. Correct "
+    "or remove it, and put quotes around text that holds the separator.",
+    "unterminated quote": "A quoted value is not closed. Write quotes inside a value twice.",
+    "maximum line size": "This line is longer than 2 MB. Shorten it, or save the file as Parquet.",
+    "malformed json": "Put one JSON object on each line, in UTF-8 with no byte-order mark.",
+    "sniffing|state machine": "It is not a regular table. Check that it is UTF-8, has one kind of "
+    "line end, and has the same fields on each line; saving it again from a spreadsheet does that.",
+}
+
+
+def literal(text: object) -> str:
+    """``text`` as an SQL string."""
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+class Database:
+    """An in-memory DuckDB that downloads nothing, and spills to a folder of its own."""
+
+    def __init__(self, scratch: Path) -> None:
+        self.scratch = scratch
+        self.connection = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "temp_directory": str(scratch / "spill"),
+            }
+        )
+        self.run("SET TimeZone = 'UTC'; SET enable_external_file_cache = false")
+        self.run("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
+        # In DuckDB 2.0 this optimizer makes try_cast fail on a value that it cannot convert.
+        faulty = self.rows("FROM duckdb_optimizers() WHERE name = 'type_pushdown'")
+        self.run(f"SET disabled_optimizers = '{','.join(name for (name,) in faulty)}'")
+        # Each thread has its own buffers and hash table.
+        self.run(f"SET threads = {min(self.rows('SELECT current_setting($$threads$$)')[0][0], 8)}")
+
+    def run(self, query: str) -> Any:
+        return self.connection.execute(query)
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        return self.run(query).fetchall()
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator[None]:
+        """Show progress, and turn DuckDB's complaints about a file into a short message."""
+        try:
+            with progress(f"Reading {name}", self.connection.query_progress):
+                yield
+        except (duckdb.InvalidInputException, duckdb.IOException, duckdb.DataError) as error:
+            text = str(error)
+            causes = (say for sign, say in _CAUSES.items() if re.search(sign, text, re.I))
+            line = re.search(r"(?:on Line:|in line|in record/value) (\d+)", text)
+            where = f"{name}, line {int(line[1]):,}" if line else name
+            other = f"It cannot be read. Export it again. ({text.splitlines()[0]})"
+            raise UserError(f"{where}: {next(causes, other)}") from error
+
+
+@contextmanager
+def open_database() -> Iterator[Database]:
+    with tempfile.TemporaryDirectory(prefix="skquant-") as scratch:
+        database = Database(Path(scratch))
+        with database.connection:
+            yield database
