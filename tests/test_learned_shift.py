@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 from scipy.stats import beta
 
 import skquant as sq
@@ -229,10 +229,16 @@ def test_shared_error_cancels_in_a_difference():
     rng = np.random.default_rng(0)
     scores, labels, groups = drifting(rng, np.zeros(200), 2000)
     at = rng.choice(len(groups), 400, replace=False)
-    result = sq.estimate_by_group(fit(scores, labels, groups, at), scores, groups, random_state=0)
+    q = fit(scores, labels, groups, at)
+    result = sq.estimate_by_group(q, scores, groups, scope="batch", random_state=0)
     draws = result.replicates[:, :, 1]
-    assert np.corrcoef(draws.T).mean() > 0.15
-    assert result.difference(0, 1).replicates[:, 1].var() < 0.95 * draws[:, :2].var(axis=0).sum()
+    # Independent groups would leave their mean far surer than 400 labels can make it.
+    chances = expit(2 * logit(scores) - 1)
+    of_labels = np.sqrt(np.mean(chances * (1 - chances)) / 400)
+    assert draws.mean(axis=1).std() == pytest.approx(of_labels, rel=0.15)
+    gaps = [result.difference(a, a + 1).replicates[:, 1].var() for a in range(0, 200, 2)]
+    own = draws.var(axis=0).mean() - draws.mean(axis=1).var()
+    assert np.mean(gaps) == pytest.approx(2 * own, rel=0.03)
 
 
 def test_next_labels_go_where_little_is_known():

@@ -1,22 +1,21 @@
-"""LearnedShift as a technique like the others: its inputs, keys, fallback and algebra."""
+"""LearnedShift as a technique like the others: its inputs, keys and fallback."""
 
 import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import sklearn
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.linalg import block_diag
-from scipy.special import expit, logsumexp, softmax
-from scipy.stats import halfnorm, multivariate_normal, norm
+from scipy.special import expit, logit, softmax
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import skquant as sq
-from skquant.learned_shift._hypotheses import Terms
-from skquant.learned_shift._linear import Coefficients, Evidence, SizeSampler, _factor
 
 
 def make_data(n_classes=2, seed=0, size=400):
@@ -30,6 +29,7 @@ def make_data(n_classes=2, seed=0, size=400):
 
 SCORES, LABELS, GROUPS, AT = make_data()
 SAMPLE = SCORES[AT], LABELS[AT]
+KEYS = {"sample_groups": GROUPS[AT], "base_groups": GROUPS}
 
 
 def fit_keys(keys, **parameters):
@@ -123,9 +123,7 @@ def test_too_few_groups_span_both_assumptions(n_classes, has_groups):
 
 
 def test_labels_of_one_class_give_a_bound():
-    q = sq.LearnedShift().fit(
-        SAMPLE[0], 0 * AT, SCORES, sample_groups=GROUPS[AT], base_groups=GROUPS
-    )
+    q = sq.LearnedShift().fit(SAMPLE[0], 0 * AT, SCORES, **KEYS)
     share, low, high = table(q, SCORES, GROUPS)[..., 1]
     assert share.max() < 0.005
     assert low.max() == 0
@@ -207,10 +205,10 @@ def test_a_pipeline_routes_the_groups_and_a_source_scores_the_base_once():
         scored.append(len(items))
         return np.asarray(items)[:, 0]
 
-    items, keys = SCORES[:, None], {"sample_groups": GROUPS[AT], "base_groups": GROUPS}
+    items = SCORES[:, None]
     with sklearn.config_context(enable_metadata_routing=True):
         pipeline = make_pipeline(sq.LearnedShift(source=sq.ScoreSource(classifier)))
-        pipeline.fit(items[AT], LABELS[AT], base_scores=items, **keys)
+        pipeline.fit(items[AT], LABELS[AT], base_scores=items, **KEYS)
     assert sum(scored) == len(AT) + len(items)
     expected = table(fit_keys(np.arange(6)), SCORES, GROUPS)
     assert table(pipeline, items, GROUPS) == pytest.approx(expected)
@@ -233,40 +231,71 @@ def test_results_are_ordered_shares_whatever_the_order_of_rows(seed, size, sharp
     assert results[1][0] == pytest.approx(share, abs=1e-4)
 
 
-def test_the_linear_model_matches_dense_gaussian_formulas():
-    rng, sizes = np.random.default_rng(0), np.array([1.0, 0.7])
-    own, common = rng.normal(size=(3, 7, 4)), rng.normal(size=(3, 7, 2))
-    terms = Terms(
-        rng.normal(size=(3, 7)), own, common, rng.random((2, 3, 7)), np.array([0, 0, 1, 1])
-    )
-    observed, precision = rng.normal(size=(3, 7)), 0.5 + rng.random((3, 7))
-    evidence = Evidence(precision, precision * observed)
-
-    def covariances(sizes):
-        design = np.hstack([block_diag(*own * sizes[terms.own_size]), common.reshape(21, 2)])
-        shared = design @ design.T
-        return shared, shared + np.diag((terms.variance(sizes) + 1 / precision).ravel())
-
-    shared, total = covariances(sizes)
-    gain, gaps = shared @ np.linalg.inv(total), (observed - terms.mean).ravel()
-    loadings = Coefficients.fit(terms, evidence, sizes).loadings(terms)
-    assert loadings.mean.ravel() == pytest.approx(terms.mean.ravel() + gain @ gaps)
-    assert loadings.variance.ravel() == pytest.approx(np.diag(shared - gain @ shared))
-    both = np.array([sizes, [1.0, 2.0]])
-    expected = [multivariate_normal(cov=covariances(row)[1]).logpdf(gaps) for row in both]
-    assert np.diff(_factor(terms, evidence, both)[0]) == pytest.approx(np.diff(expected))
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda s: logit(s.clip(1e-4, 1 - 1e-4)),
+        lambda s: 1e8 * logit(s.clip(1e-4, 1 - 1e-4)),
+        lambda s: np.ceil(5 * s),
+        lambda s: s > 0.5,
+        lambda s: 1 - s,
+        lambda s: np.column_stack([1 - s, s]).astype(np.float32),
+    ],
+    ids=["margins", "huge margins", "ratings", "verdicts", "inverted", "two columns"],
+)
+def test_scores_of_any_kind_with_groups(form):
+    scores, names = form(SCORES), np.array(["fine", "abusive"])[LABELS]
+    q = sq.LearnedShift().fit(scores[AT], names[AT], scores, **KEYS)
+    share, low, high = table(q, scores, GROUPS)[..., q.classes_.tolist().index("abusive")]
+    truth = LABELS.reshape(6, -1).mean(axis=1)
+    assert np.abs(share - truth).mean() < 0.03
+    assert ((low < truth) & (truth < high)).all()
 
 
-@pytest.mark.parametrize("n_groups", [5, 2000])
-def test_sampled_sizes_match_a_fine_grid(n_groups):
-    observed, one = np.random.default_rng(0).normal(0, 1.3, (1, n_groups)), np.ones((1, n_groups))
-    empty = np.zeros((1, n_groups, 0))
-    terms = Terms(0 * one, empty, empty, np.array([0 * one, one]), np.zeros(0, int))
-    sampler, grid = SizeSampler((0.6,)), np.linspace(0.001, 4, 2000)
-    for _ in range(4):
-        sizes, weights = sampler.step(terms, Evidence(one, observed))
-    logs = norm.logpdf(observed, 0, np.hypot(1, grid)[:, None]).sum(axis=1)
-    logs += halfnorm.logpdf(grid, scale=0.6) + np.log(grid[1] - grid[0])
-    assert softmax(weights) @ sizes[:, 1] == pytest.approx(softmax(logs) @ grid, rel=0.05)
-    constant = (n_groups * np.log(2 * np.pi) - 1) / 2
-    assert logsumexp(weights) == pytest.approx(logsumexp(logs) + constant, abs=0.15)
+@pytest.mark.parametrize("library", [pd, pl])
+def test_named_keys_in_another_order_are_refused(library):
+    keys = library.DataFrame({"site": GROUPS % 2, "week": GROUPS // 2})
+    swapped, own = keys[["week", "site"]], {"site": GROUPS[AT] % 2, "week": GROUPS[AT] // 2}
+    q = sq.LearnedShift().fit(*SAMPLE, SCORES, sample_groups=own, base_groups=keys)
+    for call in (
+        lambda: table(q, SCORES, swapped),
+        lambda: q.select_next(SCORES, swapped, 10, labeled=AT),
+        lambda: q.fit(*SAMPLE, SCORES, sample_groups=own, base_groups=swapped),
+    ):
+        with pytest.raises(ValueError, match=r"\['site', 'week'\]. Pass them in that order"):
+            call()
+
+
+def test_series_in_another_order_are_refused():
+    base, groups = pd.Series(SCORES), pd.Series(GROUPS)
+    for name, own, every in (
+        ("sample", groups[AT[::-1]], groups),
+        ("base", groups[AT], groups[::-1]),
+    ):
+        with pytest.raises(ValueError, match=f"{name}_groups have the same index"):
+            sq.LearnedShift().fit(base[AT], LABELS[AT], base, sample_groups=own, base_groups=every)
+
+
+def test_target_rows_in_any_order_and_a_clone_give_the_same_result():
+    q, order = fit_keys(np.arange(6)), np.random.default_rng(0).permutation(len(SCORES))
+    again = sklearn.clone(q).fit(*SAMPLE, SCORES[order], **KEYS | {"base_groups": GROUPS[order]})
+    assert table(again, SCORES[order], GROUPS[order]) == pytest.approx(table(q, SCORES, GROUPS))
+
+
+def test_a_dask_data_frame_with_crossed_keys():
+    frame = pd.DataFrame({"score": SCORES, "site": GROUPS % 2, "week": GROUPS // 2})
+    keys, results = ["site", "week"], []
+    for each in (frame, pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=3)):
+        groups = {"sample_groups": frame.loc[AT, keys], "base_groups": each[keys]}
+        q = sq.LearnedShift().fit(*SAMPLE, each["score"], **groups)
+        results.append(table(q, each["score"], each[keys]))
+    assert results[1] == pytest.approx(results[0], abs=1e-5)
+
+
+def test_a_pipeline_transforms_the_base_and_a_search_slices_only_the_samples_groups():
+    routed = {f"learnedshift__{name}": value for name, value in KEYS.items()}
+    pipeline = make_pipeline(FunctionTransformer(np.sqrt), sq.LearnedShift())
+    search = GridSearchCV(pipeline, {"learnedshift__time": [None]}, cv=2, error_score="raise")
+    search.fit(SAMPLE[0] ** 2, SAMPLE[1], learnedshift__base_scores=SCORES**2, **routed)
+    expected = table(fit_keys(np.arange(6)), SCORES, GROUPS)
+    assert table(search, SCORES**2, GROUPS) == pytest.approx(expected, abs=1e-6)

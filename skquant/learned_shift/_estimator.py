@@ -1,35 +1,34 @@
 """The ``LearnedShift`` technique."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from joblib import delayed
 
 from skquant._callers import refuse_sliced_base, through_pipeline
 from skquant._groups import _key_array, _key_names
 from skquant._scores.parts import Part, encode_groups
 from skquant._scores.stream import Stream, open_stream
 from skquant._target import Target
-from skquant._typing import Seed
-from skquant._validation import check_integer, check_rng, check_same_index
+from skquant._typing import Array, Seed
+from skquant._validation import check_integer, check_rng, check_same_index, draw_entropy
 from skquant.base import BaseQuantifier
-from skquant.intervals._bootstrap import _group_seeds, run_calls
+from skquant.intervals import PrevalenceInterval
 from skquant.intervals._bounds import Replicates, Request
-from skquant.learned_shift._envelope import Envelope
-from skquant.learned_shift._keys import KeyIndex
+from skquant.learned_shift._keys import KeyIndex, check_groups, check_key_order
 from skquant.learned_shift._model import ShiftModel
 from skquant.learned_shift._next import LabelingPlan, check_positions, plan_labels
-from skquant.learned_shift._profiles import ProfileReader, Profiles
+from skquant.learned_shift._profiles import ProfileReader
 from skquant.learned_shift._replay import in_memory, replay, without_groups
 from skquant.learned_shift._summary import ShiftSummary
-
-
-@dataclass(frozen=True)
-class _Summary:
-    profiles: Profiles
-    envelope: Envelope | None
+from skquant.learned_shift._targets import (
+    draw_groups,
+    draw_total,
+    estimate_groups,
+    estimate_with_envelope,
+)
+from skquant.learned_shift._worth import is_even
 
 
 class LearnedShift(BaseQuantifier):
@@ -117,10 +116,11 @@ class LearnedShift(BaseQuantifier):
         sample_groups : array-like of shape (n_labels,), data frame, or dict or tuple of columns
             One or several keys for each labeled item. Without them all items are one group.
         base_groups : the same for the base's items
-            For chunks, an iterator of the same. Every labeled group must be in the base.
+            For chunks, an iterator of the same. The base holds the labeled items too.
         """
-        _check_groups(base_scores, sample_groups, base_groups)
+        check_groups(base_scores, sample_groups, base_groups)
         check_same_index(scores=scores, labels=labels, sample_groups=sample_groups)
+        check_same_index(base_scores=base_scores, base_groups=base_groups)
         # Work on a copy, so that an error leaves this estimator as it was.
         fitted = BaseQuantifier.fit(
             *(copy.copy(self), scores, labels),
@@ -160,18 +160,42 @@ class LearnedShift(BaseQuantifier):
         groups = groups if keys is None else index.positions(keys)[groups]
         self._model = ShiftModel(calibrated, reader, profiles, index, groups)
         self.is_learned_, self.shift_ = self._model.is_learned, ShiftSummary.of(self._model)
+        is_uneven = calibrated.base is not None and not is_even(calibrated, groups, sizes[:, 1])
+        self._uneven_base = estimate_groups(self._model, profiles) if is_uneven else None
+
+    @property
+    def base_prevalence_(self) -> Array:
+        if not self.__sklearn_is_fitted__() or (base := self._uneven_base) is None:
+            return super().base_prevalence_
+        return np.average(base.prevalence, axis=0, weights=base.sizes[:, 1])
+
+    def base_interval(
+        self, *, n_jobs: int | None = None, random_state: Seed = None, **options: Any
+    ) -> PrevalenceInterval:
+        """The base's shares, with the options of :meth:`BaseQuantifier.base_interval`.
+
+        If the labels, with their weights, are not spread over the groups as the base is, they do
+        not stand for it. The groups' estimates are then added up, as in ``base_prevalence_``.
+        """
+        if not self.__sklearn_is_fitted__() or (base := self._uneven_base) is None:
+            return super().base_interval(n_jobs=n_jobs, random_state=random_state, **options)
+        request = Request(**options)
+        request.check_size(1, len(self.classes_))
+        if request.method != "auto":
+            _refuse_method(request.method)
+        drawn = draw_total(self._model, base, request, draw_entropy(random_state), n_jobs)
+        whole = Target(None, base.sizes.sum(axis=0)[None], self.base_prevalence_[None])
+        return self._interval(whole, drawn, request, self.assumption, False)
+
+    def _open(self, target: Any, sample_weight: Any = None, groups: Any = None) -> Stream:
+        stream = super()._open(target, sample_weight, groups)
+        check_key_order(self._model.index.names, groups, "groups")
+        return stream
 
     def _estimate(self, stream: Stream, for_interval: bool) -> Target:
-        model, envelope = self._model, None
         if for_interval and not self.is_learned_:
-            stream, sizes = replay(stream, self._calibrated)
-            profiles = replace(model.reader.read(stream), sizes=sizes)
-            is_exempt = model.speak_for_themselves(profiles)
-            envelope = Envelope.of(self._calibrated, stream, sizes, is_exempt)
-        else:
-            profiles = model.reader.read(stream)
-        shares = model.estimate(profiles)[0]
-        return Target(profiles.keys, profiles.sizes, shares, _Summary(profiles, envelope))
+            return estimate_with_envelope(self._model, self._calibrated, stream)
+        return estimate_groups(self._model, self._model.reader.read(stream))
 
     def _extrapolation(self, target: Target, noise: Any) -> Any:
         raise TypeError("LearnedShift draws from its posterior, and has no bootstrap.")
@@ -179,29 +203,13 @@ class LearnedShift(BaseQuantifier):
     def _replicates(
         self, target: Target, request: Request, entropy: int, n_jobs: int | None
     ) -> Replicates:
-        profiles, envelope = target.summary.profiles, target.summary.envelope
-        seeds: Any = np.array(_group_seeds(target))  # type: ignore[arg-type]
-        settings = request.scopes, request.n_resamples, entropy
-        calls = [
-            delayed(self._model.draw)(profiles.take(chunk), *settings, seeds[chunk])
-            for chunk in self._model.chunks(profiles, request.n_resamples)
-        ]
-        shares = np.concatenate(run_calls(calls, n_jobs, len(calls) == 1, "threads"), axis=1)
-        variances = np.array([each.var(axis=2).sum(axis=1) for each in shares], dtype=float)
-        by_scope = dict(zip(request.scopes, shares[1:], strict=True))
-        return Replicates(
-            envelope.widen(by_scope, request, entropy, n_jobs) if envelope else by_scope,
-            np.minimum(variances[0] / np.maximum(variances[1:].max(axis=0), 1e-300), 1),
-        )
+        return draw_groups(self._model, target, request, entropy, n_jobs)
 
     def _classic_replicates(
         self, target: Target, points: Any, weights: Any, request: Request, *running: Any
     ) -> Replicates:
         if points is not None:
-            raise ValueError(
-                f"method={request.method!r} ignores how groups differ, so LearnedShift does not "
-                "offer it. Use method='auto'."
-            )
+            _refuse_method(request.method)
         return super()._classic_replicates(target, points, weights, request, *running)
 
     def explain(self) -> str:
@@ -227,6 +235,7 @@ class LearnedShift(BaseQuantifier):
         """
         n, calibrated = check_integer(n, "n", 1), self._calibrated
         check_same_index(scores=scores, groups=groups)
+        check_key_order(self._model.index.names, groups, "groups")
         scores = calibrated.reader.in_class_order(calibrated.reader.scores(scores, "scores"))
         scores = calibrated.scale.read(scores, "scores")
         keys, codes = encode_groups(groups, len(scores))
@@ -237,11 +246,8 @@ class LearnedShift(BaseQuantifier):
         return plan_labels(scores, _key_array(keys), codes, labeled, n, *doubts, rng)
 
 
-def _check_groups(base_scores: Any, sample_groups: Any, base_groups: Any) -> None:
-    if base_groups is not None and (base_scores is None or sample_groups is None):
-        raise ValueError("base_groups needs base_scores and sample_groups. Pass all three.")
-    if base_groups is None and base_scores is not None and sample_groups is not None:
-        raise ValueError(
-            "sample_groups with base_scores needs base_groups too, since the shift is learned "
-            "from each group's scores. Pass the group of every base item."
-        )
+def _refuse_method(method: str) -> None:
+    raise ValueError(
+        f"method={method!r} ignores how groups differ, so LearnedShift does not offer it. "
+        "Use method='auto'."
+    )

@@ -21,7 +21,8 @@ from skquant.learned_shift._profiles import Histograms, Profiles
 _ASSUMPTION_PRIOR = 0.2
 # Priors in log odds. The response to the scores runs from -1, where shares ignore them, upward.
 _RESPONSE_MEAN, _RESPONSE_SIZE, _DENSITY_RESPONSE_SIZE = 0.5, 1.0, 0.3
-_OWN_SIZE, _GROWING_SIZE, _SHARED_SIZE = 0.6, 0.4, 0.5
+_OWN_SIZE, _GROWING_SIZE, _SHARED_SIZE = 0.55, 0.3, 0.4
+_CHANCE_MOVE = 4.0  # two standard errors, squared
 
 
 class Terms(NamedTuple):
@@ -39,7 +40,7 @@ class Terms(NamedTuple):
 
     def variance(self, sizes: Array) -> Array:
         """The noise's variance for each row of ``sizes``."""
-        return np.tensordot(sizes**2, self.variances, axes=1)
+        return np.einsum("...v,vcg->...cg", sizes**2, self.variances)
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Shifts:
     """What each group's scores say by themselves."""
 
     of_scores: Array  # how far the stable-curve share lies from the base's, in log odds
+    score_noise: Array  # its variance
     of_labels: Array  # the offset under stable densities
     noise: Array  # its variance
     curve_errors: Array
@@ -83,8 +85,10 @@ class Shifts:
         errors -= baseline.unexplained[..., None] * base_errors
         # Where the scores say little, the prior holds the share, and errors are not amplified.
         explained = np.maximum(explained, (1 - baseline.unexplained) / 4)
+        by_curve = profiles.share(zero)
         return cls(
-            logit(profiles.share(zero)) - logit(baseline.share),
+            logit(by_curve) - logit(baseline.share),
+            (1 - profiles.unexplained(zero)) / (sizes * by_curve * (1 - by_curve)),
             offset,
             1 / (information + 0.4),
             profiles.influence(zero) @ baseline.errors,
@@ -96,6 +100,16 @@ class Shifts:
     def tempered(self) -> Array:
         """The offset under stable densities, which a poor fit can send far out, held in."""
         return 3 * np.tanh(self.of_labels / 3)
+
+    def change_since(self, earlier: "Shifts") -> Array:
+        """The variance that a move of the same groups' scores adds to their offsets.
+
+        The move may follow either assumption, or neither. One that chance explains adds little.
+        """
+        moves = (self.of_scores - earlier.of_scores) ** 2
+        chance = _CHANCE_MOVE * (self.score_noise + earlier.score_noise)
+        is_real = moves / (moves + chance + 1e-300)
+        return is_real**2 * (moves + (self.tempered - earlier.tempered) ** 2) / 4
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from skquant._groups import _key_names
 from skquant._typing import Array
 
 _ISO_DATE = re.compile(r"\d{4}-(0[1-9]|1[0-2])(-\d\d([T ]\d\d(:\d\d){0,2})?)?")
@@ -15,6 +16,27 @@ _PART_OF_YEAR = re.compile(r"(\d{4})-?([WQ])(\d\d?)")
 _NUMBERED = re.compile(r"(\D*)(\d+)")
 _PERIOD_NAME = re.compile(r"(hour|day|week|fortnight|month|quarter|year|period|wave)s?[ _-]?", re.I)
 _DAYS = {"year": 365.25, "W": 7.0, "Q": 365.25 / 4}
+
+
+def check_groups(base_scores: Any, sample_groups: Any, base_groups: Any) -> None:
+    if base_groups is not None and (base_scores is None or sample_groups is None):
+        raise ValueError("base_groups needs base_scores and sample_groups. Pass all three.")
+    if base_groups is None and base_scores is not None and sample_groups is not None:
+        raise ValueError(
+            "sample_groups with base_scores needs base_groups too, since the shift is learned "
+            "from each group's scores. Pass the group of every base item."
+        )
+    check_key_order(_key_names(sample_groups, 0), base_groups, "base_groups")
+
+
+def check_key_order(names: list[str], groups: Any, argument: str) -> None:
+    """Keys are matched by position, so the same names in another order would match wrongly."""
+    given = _key_names(groups, 0)
+    if given != names and sorted(given) == sorted(names):
+        raise ValueError(
+            f"{argument} has the keys {given}, but sample_groups has them as {names}. Pass them "
+            "in that order."
+        )
 
 
 def _in_days(value: Any) -> float | None:

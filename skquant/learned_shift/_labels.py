@@ -10,36 +10,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit, softmax
 
-from skquant._calibrated import Calibrated
-from skquant._design import local_weights
 from skquant._typing import Array
 from skquant.joint import normalize
 from skquant.learned_shift._linear import Evidence
 from skquant.learned_shift._profiles import NODES, Histograms, by_group
+from skquant.learned_shift._worth import score_tilts
 
 _SLOPE_SPREADS = np.geomspace(0.03, 0.6, 12)[:, None, None]
 _STEPS = 3
 # Gauss-Hermite points and weights for a standard normal.
 QUADRATURE = ((-(3**0.5), 1 / 6), (0.0, 2 / 3), (3**0.5, 1 / 6))
-
-
-def label_worth(calibrated: Calibrated, groups: Array) -> Array:
-    """How many independent labels each one counts for.
-
-    Selection by group or by score needs no weight, since the model conditions on both.
-    """
-    weights, counts = calibrated.given_weights, np.bincount(groups)
-
-    def by_own_group(values: Array) -> Array:
-        return np.maximum(np.bincount(groups, values), 1e-300)[groups]
-
-    for _ in range(2 * (calibrated.n_classes == 2 and np.ptp(weights) > 0)):
-        weights = local_weights(calibrated.scores, weights * counts[groups] / by_own_group(weights))
-    weights = weights / by_own_group(weights)
-    worth = weights / by_own_group(weights**2)
-    # Kish's effective size is too high if the heaviest labels are also the most surprising.
-    surprise = ((calibrated.hits - calibrated.fitted) ** 2).sum(axis=1) + 1e-12
-    return worth / max(worth**2 @ surprise / (worth @ surprise), 1) / calibrated.cluster_effect
 
 
 @dataclass
@@ -56,11 +36,12 @@ class GroupLabels:
         self.log_odds = logit(self.chances)
         shape = self.histograms.mass.shape[:2]
         self._members = by_group(self.worth, self.groups, shape[1])
+        self._tilts = score_tilts(self.chances, self.groups, self.worth, self.histograms)
         self.slopes, self._levels = np.zeros(shape), np.zeros(shape)
         self.evidence = Evidence(np.zeros(shape), np.zeros(shape))
 
     def _total(self, values: Array) -> Array:
-        return (self._members @ values.T).T
+        return (self._members @ (values * self._tilts).T).T
 
     def node_chances(self, offsets: Array) -> Array:
         """Each group's own curve at the nodes, at the level that gives the offset's share."""

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri, softmax
+from scipy.special import gammainccinv, ndtr, ndtri, softmax
 
 from skquant._design import effective_size
 from skquant._typing import Array
 from skquant.learned_shift._hypotheses import Terms
 
 _N_POINTS = 48
+_HALF_TO_UNIT = (np.pi / 2) ** 0.5  # gives a half-normal a mean of 1
 
 
 class Evidence(NamedTuple):
@@ -91,9 +92,11 @@ class Coefficients:
 
 
 class SizeSampler:
-    """Adaptive importance sampling of the effects' sizes, under half-normal priors.
+    """Adaptive importance sampling of the effects' sizes, whose priors have the given means.
 
-    The points are a fixed lattice, so that a fit has no seed.
+    The first size, that of a group's own effect, has a gamma prior of shape 2: other hypotheses
+    stand for a size of zero, and few groups would pull it there too easily. The others are
+    half-normal. The points are a fixed lattice, so that a fit has no seed.
     """
 
     def __init__(self, typical_sizes: tuple[float, ...]) -> None:
@@ -104,8 +107,9 @@ class SizeSampler:
     def step(self, terms: Terms, evidence: Evidence) -> tuple[Array, Array]:
         """Sizes and log weights, whose sum is the evidence; then move toward the posterior."""
         normal = self.center + self.points @ self.root.T
-        sizes = -self.typical * ndtri(ndtr(-normal) / 2)
-        sizes = np.column_stack([np.ones(len(sizes)), sizes])
+        upper = ndtr(-normal)
+        own, others = gammainccinv(2, upper[:, :1]) / 2, -ndtri(upper[:, 1:] / 2) * _HALF_TO_UNIT
+        sizes = np.hstack([np.ones((len(upper), 1)), self.typical * np.hstack([own, others])])
         n_batches = min(len(sizes), 1 + len(sizes) * terms.own.size // 2**19)
         batches = np.array_split(sizes, n_batches)
         weights = np.concatenate([_factor(terms, evidence, batch)[0] for batch in batches])

@@ -12,17 +12,19 @@ from skquant.learned_shift._batches import Batches
 from skquant.learned_shift._effects import candidate_effects
 from skquant.learned_shift._hypotheses import Baseline, Shifts, make_hypotheses
 from skquant.learned_shift._keys import KeyIndex
-from skquant.learned_shift._labels import QUADRATURE, GroupLabels, label_worth
+from skquant.learned_shift._labels import QUADRATURE, GroupLabels
 from skquant.learned_shift._linear import Evidence
 from skquant.learned_shift._posterior import Link, fit_posterior
 from skquant.learned_shift._profiles import Histograms, ProfileReader, Profiles, modeled
 from skquant.learned_shift._simplex import reconcile, reconcile_draws
+from skquant.learned_shift._worth import label_worth
 
 MIN_GROUPS = 3
 MIN_LABELS = 5  # a group with fewer counts as that part of a group
 _ENOUGH_LABELS = 20
 _MAX_ANCHORS = 64
 _VALUES_AT_ONCE = 2**19
+_UNREACHED_SIZE = 2.5  # the curve's error, in log odds, at scores that no label is near
 
 
 class ShiftModel:
@@ -130,6 +132,7 @@ class ShiftModel:
         for number, each in enumerate(self.posterior.offsets(shifts, link)):
             at = np.flatnonzero(picked == number)
             offsets[..., at] = each.draw(uniform[..., at], offsets[..., at], shared_rng)
+        offsets += _UNREACHED_SIZE * np.outer(profiles.unreached, shared_rng.normal(size=n_draws))
         positions = np.array([c.hypothesis.position for c in self.posterior.components])[picked]
         shares = [profiles.share(offsets)]
         for scope in scopes:

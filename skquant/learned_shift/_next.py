@@ -37,7 +37,7 @@ class LabelingPlan:
     def __repr__(self) -> str:
         n_groups = np.count_nonzero(self.counts)
         most = np.argsort(-self.counts, kind="stable")[: min(n_groups, _PRINTED_GROUPS)]
-        lines = [f"Label {len(self.indices):,} more items, in {n_groups:,} groups:"]
+        lines = [f"Items to label next, by group ({len(self.indices):,} in all):"]
         lines += [f"{self.counts[g]:>6,}  {self.groups[g]}" for g in most]
         if n_groups > len(most):
             lines.append(f"... and {n_groups - len(most):,} more groups")

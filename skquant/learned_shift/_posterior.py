@@ -104,9 +104,7 @@ class Posterior:
     def offsets(self, shifts: Shifts, link: Link) -> Iterator[Offsets]:
         """The groups' offsets in each component."""
         has_other_items, hypothesis = link.is_known & ~link.is_same, None
-        # Within a group, a change of the scores may follow either assumption, or neither.
-        change = (shifts.tempered - link.labeled.tempered) ** 2 / 4
-        change += (shifts.of_scores - link.labeled.of_scores) ** 2 / 4
+        change = shifts.change_since(link.labeled)
         for component in self.components:
             if component.hypothesis is not hypothesis:
                 hypothesis = component.hypothesis

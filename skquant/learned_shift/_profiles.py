@@ -110,6 +110,7 @@ class Profiles(Histograms):
     keys: list[Any] | None
     sizes: Array  # (groups, 3): items, total weight, total squared weight
     likeliest: Array  # the maximum-likelihood shares
+    unreached: Array  # (groups,): how much of a share rests on scores beyond the labeled range
 
     @property
     def effective_sizes(self) -> Array:
@@ -122,6 +123,7 @@ class Profiles(Histograms):
             keys=None if self.keys is None else [self.keys[g] for g in groups],
             sizes=self.sizes[groups],
             likeliest=self.likeliest[:, groups],
+            unreached=self.unreached[groups],
         )
 
 
@@ -133,6 +135,7 @@ class ProfileReader:
     grid: Any
     floor: Array
     base_shares: Array
+    labeled_range: tuple[float, float]
 
     @classmethod
     def of(cls, calibrated: Calibrated) -> Self:
@@ -141,7 +144,8 @@ class ProfileReader:
         floor = np.where(is_absent | is_hard, 0.5 / (calibrated.n_labels + 1), 1e-6)
         grid = calibrated.grid if calibrated.n_classes == 2 else None
         shares = calibrated.joint.prevalence * (1 - floor.sum()) + floor
-        return cls(calibrated.curve, grid, floor, shares)
+        labeled = calibrated.as_counted(calibrated.scores)[calibrated.given_weights > 0]
+        return cls(calibrated.curve, grid, floor, shares, (labeled.min(), labeled.max()))
 
     def chances(self, scores: Array) -> Array:
         return as_columns(self.curve(scores)) * (1 - self.floor.sum()) + self.floor
@@ -150,17 +154,29 @@ class ProfileReader:
         return self.chances(scores) / self.base_shares
 
     def read(self, stream: Stream) -> Profiles:
-        evidence: Any
-        if self.grid is None:
-            evidence = RowEvidence(stream, self._densities)
-            totals = evidence.rows.total(partial(_row_totals, self.base_shares)).values[0]
-        else:
-            evidence = CellEvidence(stream, self._densities, self.grid)
-            nodes = on_nodes(modeled(evidence.densities * self.base_shares))
-            totals = (evidence.counts @ nodes).toarray()
-        likeliest = evidence.maximize(np.full(len(self.floor), 1 / len(self.floor)))
+        read = self._read_rows if self.grid is None else self._read_cells
+        evidence, totals, unreached = read(stream)
+        likeliest = modeled(evidence.maximize(np.full(len(self.floor), 1 / len(self.floor))))
         mass = normalize(by_class(totals))
-        return Profiles(mass, evidence.keys, evidence.sizes, modeled(likeliest))
+        return Profiles(mass, evidence.keys, evidence.sizes, likeliest, unreached)
+
+    def _read_rows(self, stream: Stream) -> tuple[Any, Array, Array]:
+        evidence = RowEvidence(stream, self._densities)
+        totals = evidence.rows.total(partial(_row_totals, self.base_shares)).values[0]
+        return evidence, totals, np.zeros(len(totals))
+
+    def _read_cells(self, stream: Stream) -> tuple[Any, Array, Array]:
+        is_beyond = []
+
+        def densities(scores: Array) -> Array:
+            is_beyond.append(scores != scores.clip(*self.labeled_range))
+            return self._densities(scores)
+
+        evidence = CellEvidence(stream, densities, self.grid)
+        chances = evidence.densities * self.base_shares
+        spreads = chances.prod(axis=1)
+        beyond, whole = (evidence.counts @ np.column_stack([spreads * is_beyond[0], spreads])).T
+        return evidence, (evidence.counts @ on_nodes(modeled(chances))).toarray(), beyond / whole
 
 
 def _row_totals(base_shares: Array, rows: Any) -> Array:

@@ -25,7 +25,7 @@ class ShiftSummary:
         The posterior chance that each assumption holds exactly. Each starts at 0.2.
     position, position_low, position_high : float
         How far shares follow the scores, with a 95% interval: 0 is a stable curve, and 1 is
-        stable class densities. It is NaN if the labeled groups' scores do not differ.
+        stable class densities. It is NaN if the two agree on the labeled groups.
     spread : float
         The standard deviation of groups' shares beyond what their scores explain, for a group
         like the base and, with more than two classes, for an average class.
@@ -86,7 +86,9 @@ class ShiftSummary:
         return f"The labels do not settle which assumption holds, if either: {odds}."
 
     def _details(self) -> list[str]:
-        lines = ["The groups' scores are too alike to show how shares follow them."]
+        lines = [
+            "The two assumptions are too close in these groups to place the data between them."
+        ]
         if self.position_high - self.position_low < 4:
             lines = [
                 "On a scale from 0 (stable curve) to 1 (stable densities), the data lies at "

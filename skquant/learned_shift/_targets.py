@@ -1,0 +1,90 @@
+"""A target's groups: their estimates, and plausible shares for each or for all together."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from joblib import delayed
+
+from skquant._calibrated import Calibrated
+from skquant._scores.stream import Stream
+from skquant._target import Target
+from skquant._typing import Array
+from skquant.intervals._bootstrap import _group_seeds, run_calls
+from skquant.intervals._bounds import Replicates, Request
+from skquant.learned_shift._envelope import Envelope
+from skquant.learned_shift._model import ShiftModel
+from skquant.learned_shift._profiles import Profiles
+from skquant.learned_shift._replay import replay
+
+
+@dataclass(frozen=True)
+class _Summary:
+    profiles: Profiles
+    envelope: Envelope | None
+
+
+def estimate_groups(
+    model: ShiftModel, profiles: Profiles, envelope: Envelope | None = None
+) -> Target:
+    shares = model.estimate(profiles)[0]
+    return Target(profiles.keys, profiles.sizes, shares, _Summary(profiles, envelope))
+
+
+def estimate_with_envelope(model: ShiftModel, calibrated: Calibrated, stream: Stream) -> Target:
+    stream, sizes = replay(stream, calibrated)
+    profiles = replace(model.reader.read(stream), sizes=sizes)
+    is_exempt = model.speak_for_themselves(profiles)
+    return estimate_groups(model, profiles, Envelope.of(calibrated, stream, sizes, is_exempt))
+
+
+def draw_groups(
+    model: ShiftModel, target: Target, request: Request, entropy: int, n_jobs: int | None
+) -> Replicates:
+    chunks = _by_chunk(model, target, request, entropy, n_jobs, lambda draws, _: draws)
+    drawn = _as_replicates(np.concatenate(chunks, axis=1), request)
+    if envelope := target.summary.envelope:
+        drawn.by_scope = envelope.widen(drawn.by_scope, request, entropy, n_jobs)
+    return drawn
+
+
+def draw_total(
+    model: ShiftModel, target: Target, request: Request, entropy: int, n_jobs: int | None
+) -> Replicates:
+    """The groups as one data set, without holding all their draws at once."""
+    add_up = partial(_add_up, target.sizes[:, 1] / target.sizes[:, 1].sum())
+    chunks = _by_chunk(model, target, request, entropy, n_jobs, add_up)
+    return _as_replicates(np.sum(chunks, axis=0), request)
+
+
+def _add_up(parts: Array, draws: Array, groups: Array) -> Array:
+    return np.einsum("g,sgcd->scd", parts[groups], draws)[:, None]
+
+
+def _by_chunk(
+    model: ShiftModel,
+    target: Target,
+    request: Request,
+    entropy: int,
+    n_jobs: int | None,
+    summarize: Callable[[Array, Array], Array],
+) -> list[Any]:
+    """``summarize(draws, groups)`` for each run of groups."""
+    profiles = target.summary.profiles
+    seeds: Array = np.array(_group_seeds(target))  # type: ignore[arg-type]
+
+    def draw(some: Profiles, groups: Array) -> Array:
+        draws = model.draw(some, request.scopes, request.n_resamples, entropy, seeds[groups])
+        return summarize(draws, groups)
+
+    chunks = model.chunks(profiles, request.n_resamples)
+    calls = [delayed(draw)(profiles.take(groups), groups) for groups in chunks]
+    return run_calls(calls, n_jobs, len(calls) == 1, "threads")
+
+
+def _as_replicates(draws: Array, request: Request) -> Replicates:
+    variances = np.array([each.var(axis=2).sum(axis=1) for each in draws], dtype=float)
+    label_share = np.minimum(variances[0] / np.maximum(variances[1:].max(axis=0), 1e-300), 1)
+    return Replicates(dict(zip(request.scopes, draws[1:], strict=True)), label_share)
