@@ -1,38 +1,62 @@
 """LearnedShift against the fixed assumptions, on real groups and on simulated ones.
 
-Run as ``python -m benchmarks.drift FOLDER``. Only ``real`` and ``plan`` read the folder.
+Run as ``python -m benchmarks.drift FOLDER``. The parts ``exact``, ``hard`` and ``scale`` use
+simulated groups only.
 """
 
 import argparse
 import time
 import warnings
+from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
-from scipy.special import expit, logit, softmax
 
 import skquant as sq
 from benchmarks.common import geometric_mean, load_table, print_table
+from benchmarks.drift_cases import EXACT, HARD, score_shift
 
 TABLES = ("adult", "bank_marketing", "electricity", "llmjudge_relevance", "vader_sentiment")
-SETTINGS = {
-    "all": "Every group can get labels",
-    "random": "Groups with no labels: a random quarter",
-    "last": "Groups with no labels: the last quarter, in the order of the keys",
-}
 N_LABELS = 1000
 
 
-def estimate(scores, labels, groups, picked, in_base, seed, weight=None):
+class Design(NamedTuple):
+    held_out: int = 0  # one group in this many is left out of the base, and only those are judged
+    is_last: bool = False  # the last groups in the order of the keys, not random ones
+    method: str = "random"
+    score: str = "score"
+    has_base: bool = True
+
+
+SETTINGS = {"Groups with some labels": Design(), "Groups with no labels": Design(4)}
+VARIANTS = {
+    "default sampler, some labels": Design(method="auto"),
+    "default sampler, no labels": Design(4, method="auto"),
+    "equal labels by decile, some labels": Design(method="equal"),
+    "second classifier, some labels": Design(score="score_b"),
+    "second classifier, no labels": Design(4, score="score_b"),
+    "no base scores, some labels": Design(has_base=False),
+    "half the groups have no labels": Design(2),
+    "the last quarter has no labels": Design(4, is_last=True),
+}
+
+
+def estimate(scores, labels, groups, picked, in_base, rng):
     """The results of LearnedShift, a stable curve and stable densities, for every group."""
-    data = scores[picked], labels[picked], scores[in_base]
-    keys = {"sample_groups": groups[picked], "base_groups": groups[in_base]}
-    fitted = (
-        sq.LearnedShift().fit(*data, sample_weight=weight, **keys),
-        sq.CalibratedCount().fit(*data, sample_weight=weight),
-        sq.MaximumLikelihood().fit(*data, sample_weight=weight),
+    data, keys = [scores[picked], labels[picked]], {"sample_groups": groups[picked]}
+    if in_base is not None:
+        data.append(scores[in_base])
+        keys["base_groups"] = groups[in_base]
+    learned = sq.LearnedShift().fit(*data, **keys)
+    fitted = learned, sq.CalibratedCount().fit(*data), sq.MaximumLikelihood().fit(*data)
+    return learned, [sq.estimate_by_group(q, scores, groups, random_state=rng) for q in fitted]
+
+
+def pick(scores, in_base, method, rng):
+    sample = sq.select_calibration_sample(
+        scores[in_base], N_LABELS, method=method, random_state=rng
     )
-    options = {"n_resamples": 400, "random_state": seed}
-    return fitted[0], [sq.estimate_by_group(q, scores, groups, **options) for q in fitted]
+    return in_base[sample.indices]
 
 
 def true_shares(labels, codes):
@@ -67,52 +91,67 @@ def ppi_by_group(scores, labels, codes, picked, truth):
     return judge(*np.clip(rows, 0, 1).T, truth[:, 1])
 
 
-def real_run(table, setting, repeat, seed):
+def real_run(table, design, repeat, seed):
+    """Figures (techniques, 3) for one draw of the labels."""
     scores, labels, groups = table
     keys, codes = np.unique(groups, return_inverse=True)
     truth, is_held = true_shares(labels, codes), np.zeros(len(keys), dtype=bool)
-    if setting == "random":  # four repeats in a row hold out every group once
-        order = np.random.default_rng([seed, repeat // 4]).permutation(len(keys))
-        is_held[order[repeat % 4 :: 4]] = True
-    elif setting == "last":
-        is_held[-(len(keys) // 4) :] = True
-    in_base = np.flatnonzero(~is_held[codes])
-    picked = np.random.default_rng([seed, repeat, 1]).choice(in_base, N_LABELS, replace=False)
-    results = estimate(scores, labels, groups, picked, in_base, repeat)[1]
-    if setting != "all":
-        return judge_all(results, truth, is_held)
-    has_labels = np.unique(codes[picked])
-    ppi = ppi_by_group(scores, labels, codes, picked, truth)
-    return [*judge_all(results, truth, has_labels), ppi]
+    if design.is_last:
+        is_held[-(len(keys) // design.held_out) :] = True
+    elif design.held_out:  # a round of repeats holds out every group once
+        n_rounds, turn = divmod(repeat, design.held_out)
+        order = np.random.default_rng([seed, n_rounds]).permutation(len(keys))
+        is_held[order[turn :: design.held_out]] = True
+    in_base, rng = np.flatnonzero(~is_held[codes]), np.random.default_rng([seed, repeat, 1])
+    picked = pick(scores, in_base, design.method, rng)
+    results = estimate(*table, picked, in_base if design.has_base else None, rng)[1]
+    figures = judge_all(results, truth, is_held if design.held_out else np.unique(codes[picked]))
+    if design == Design():
+        figures.append(ppi_by_group(scores, labels, codes, picked, truth))
+    return figures
 
 
-def load(arguments):
+def load(folder, score="score"):
     tables = []
     for name in TABLES:
-        table = load_table(arguments.folder, name, arguments.score)
+        table = load_table(folder, name, score)
         _, codes, counts = np.unique(table.groups, return_inverse=True, return_counts=True)
         tables.append([column[counts[codes] >= 100] for column in table])
     return tables
 
 
+def measure(design, arguments):
+    """Figures (tables and "all", techniques, 3), and the error against the better assumption's."""
+    figures = np.array(
+        [
+            np.mean([real_run(t, design, r, arguments.seed) for r in range(arguments.repeats)], 0)
+            for t in load(arguments.folder, design.score)
+        ]
+    )
+    overall = np.column_stack([geometric_mean(figures[..., 0], 0), figures.mean(axis=0)[:, 1:]])
+    ratios = figures[:, 0, 0] / figures[:, 1:3, 0].min(axis=1)
+    return np.array([*figures, overall]), [*ratios, geometric_mean(ratios)]
+
+
 def real(arguments):
-    tables = load(arguments)
-    for setting, title in SETTINGS.items():
-        repeats = range(arguments.repeats)
-        figures = np.array(
-            [np.mean([real_run(t, setting, r, arguments.seed) for r in repeats], 0) for t in tables]
-        )
-        overall = np.column_stack([geometric_mean(figures[..., 0], 0), figures.mean(axis=0)[:, 1:]])
-        names = ["learned", "stable curve", "stable densities", "ppi-python"][: len(overall)]
-        ratios = figures[:, 0, 0] / figures[:, 1:3, 0].min(axis=1)
-        rows = zip(
-            (*TABLES, "all"), (*figures, overall), (*ratios, geometric_mean(ratios)), strict=True
-        )
+    for title, design in SETTINGS.items():
+        figures, ratios = measure(design, arguments)
+        names = ["learned", "stable curve", "stable densities", "ppi-python"][: figures.shape[1]]
+        rows = zip((*TABLES, "all"), figures, ratios, strict=True)
         print(f"{title}\n")
         print_table(
             ["table", *names, "error ratio"],
             ([name, *map(cell, row), f"{ratio:.2f}"] for name, row, ratio in rows),
         )
+
+
+def variants(arguments):
+    def rows():
+        for name, design in VARIANTS.items():
+            figures, ratios = measure(design, arguments)
+            yield name, cell(figures[-1, 0]), f"{figures[:, 0, 1].min():.1%}", f"{ratios[-1]:.2f}"
+
+    print_table(["design", "learned, all tables", "lowest coverage", "error ratio"], rows())
 
 
 def plan(arguments):
@@ -134,7 +173,8 @@ def plan(arguments):
         return error(*table, picked)[1], error(*table, more.all_indices, more.sample_weight)[1]
 
     errors = [
-        np.mean([run(table, r) for r in range(arguments.repeats)], 0) for table in load(arguments)
+        np.mean([run(table, r) for r in range(arguments.repeats)], 0)
+        for table in load(arguments.folder)
     ]
     rows = zip((*TABLES, "all"), (*errors, geometric_mean(errors, 0)), strict=True)
     print_table(
@@ -145,138 +185,41 @@ def plan(arguments):
 
 def cell(figures):
     error, coverage, width = figures
-    return f"{100 * error:.2f} / {coverage:.0%} / {100 * width:.1f}"
+    return f"{100 * error:.2f} / {coverage:.1%} / {100 * width:.1f}"
 
 
-def label_shift(rng, separation, n_classes=2, share=0.3, n_groups=24, size=2000):
-    """Stable class densities: normal features with a fixed mean for each class."""
-    codes = np.arange(n_groups).repeat(size)
-    if n_classes == 2:
-        labels = rng.random(len(codes)) < expit(logit(share) + rng.normal(0, 0.8, n_groups))[codes]
-        scores = expit(rng.normal(separation * (labels - 0.5)))
-        return scores, labels.astype(int), codes
-    labels = (
-        rng.normal(0, 0.6, (n_groups, n_classes))[codes] + gumbel(rng, codes, n_classes)
-    ).argmax(1)
-    features = rng.normal(separation * np.eye(n_classes)[labels])
-    return softmax(features, axis=1), labels, codes
-
-
-def gumbel(rng, codes, n_classes):
-    return rng.gumbel(size=(len(codes), n_classes))
-
-
-def score_shift(
-    rng, slope, effects=0.0, slopes=0.0, level=-0.8, spread=0.6, n_groups=24, size=2000
-):
-    """A stable curve, unless each group gets ``effects`` on its level or ``slopes`` of its own."""
-    codes = np.arange(n_groups).repeat(size)
-    features = rng.normal((spread * rng.normal(size=n_groups))[codes])
-    own_slopes = slope * np.exp(rng.normal(0, slopes, n_groups))
-    log_odds = own_slopes[codes] * features + (level + effects + np.zeros(n_groups))[codes]
-    return expit(features), (rng.random(len(codes)) < expit(log_odds)).astype(int), codes
-
-
-def many_class_drift(rng, n_classes, effect, n_groups=24, size=1000):
-    codes = np.arange(n_groups).repeat(size)
-    features = rng.normal(rng.normal(0, 0.3, (n_groups, n_classes))[codes])
-    log_odds = 2.5 * features + rng.normal(0, effect, (n_groups, n_classes))[codes]
-    labels = (log_odds + gumbel(rng, codes, n_classes)).argmax(axis=1)
-    return softmax(features, axis=1), labels, codes
-
-
-def far_out(rng):
-    """The groups without labels lie far beyond the others, and each group follows its own mix."""
-    codes = np.arange(24).repeat(2000)
-    centers = np.where(np.arange(24) % 4 == 3, 2.0, 0) + rng.normal(0, 0.3, 24)
-    features = rng.normal(centers[codes])
-    effects = rng.normal(rng.normal(0.3, 0.5), 0.3, 24) * centers + rng.normal(0, 0.2, 24)
-    labels = rng.random(len(codes)) < expit(1.5 * features - 2 + effects[codes])
-    return expit(features), labels.astype(int), codes
-
-
-def crossed(rng):
-    """Three platforms over 40 weeks: a level for each, a shared wandering, and one of its own."""
-    walks = rng.normal(0, 0.15, (4, 40)).cumsum(axis=1)
-    effects = rng.normal(0, 0.5, (3, 1)) + walks[0] + walks[1:] / 2
-    scores, labels, codes = score_shift(rng, 2, effects.ravel(), spread=0.3, n_groups=120, size=400)
-    weeks = np.datetime64("2024-01-01") + 7 * (codes % 40)
-    return scores, labels, codes, np.column_stack([codes // 40, weeks.astype(object)])
-
-
-EXACT = {
-    "stable curve, strong classifier": (lambda rng: score_shift(rng, 3), 1),
-    "stable curve, weak classifier": (lambda rng: score_shift(rng, 0.8), 1),
-    "stable curve, 5 classes": (lambda rng: many_class_drift(rng, 5, 0), 1),
-    "stable densities, strong classifier": (lambda rng: label_shift(rng, 2.5), 2),
-    "stable densities, weak classifier": (lambda rng: label_shift(rng, 0.8), 2),
-    "stable densities, 5 classes": (lambda rng: label_shift(rng, 2, 5, size=1000), 2),
-}
-HARD = {
-    "normal effects": (lambda rng: score_shift(rng, 2, rng.normal(0, 0.5, 24)), "random"),
-    "small effects": (lambda rng: score_shift(rng, 2, rng.normal(0, 0.2, 24)), "random"),
-    "heavy-tailed effects": (
-        lambda rng: score_shift(rng, 2, 0.3 * rng.standard_t(2, 24)),
-        "random",
-    ),
-    "own slopes, labels by decile": (
-        lambda rng: score_shift(rng, 1.5, rng.normal(0, 0.5, 24), 0.3, -2.5),
-        "equal",
-    ),
-    "a share near 1%": (lambda rng: score_shift(rng, 1.5, rng.normal(0, 0.6, 24), 0, -6), "auto"),
-    "groups of 80, mostly labeled": (
-        lambda rng: score_shift(rng, 2, rng.normal(0, 0.5, 24), size=80),
-        "equal",
-    ),
-    "new groups far out": (far_out, "random"),
-    "3 platforms by 40 weeks": (crossed, "random"),
-    "3 classes": (lambda rng: many_class_drift(rng, 3, 0.5), "auto"),
-    "20 classes": (lambda rng: many_class_drift(rng, 20, 0.5), "random"),
-}
-
-
-def simulate(make, method, arguments):
-    """Figures (with labels or not, techniques, 3), and the mean chance of each assumption."""
+def simulate(name, make, method, arguments):
+    """Figures (with labels or not, techniques, 3), and each run's chances of the assumptions."""
     figures, chances = [], []
     for repeat in range(arguments.repeats):
-        rng = np.random.default_rng([arguments.seed, repeat])
+        rng = np.random.default_rng([arguments.seed, repeat, crc32(name.encode())])
         scores, labels, codes, *keys = make(rng)
         is_held = np.arange(codes.max() + 1) % 4 == 3
         in_base = np.flatnonzero(~is_held[codes])
-        sample = sq.select_calibration_sample(
-            scores[in_base], N_LABELS, method=method, random_state=rng
-        )
-        groups = keys[0] if keys else codes
-        q, results = estimate(scores, labels, groups, in_base[sample.indices], in_base, repeat)
+        picked = pick(scores, in_base, method, rng)
+        q, results = estimate(scores, labels, keys[0] if keys else codes, picked, in_base, rng)
         truth = true_shares(labels, codes)
         figures.append([judge_all(results, truth, rows) for rows in (~is_held, is_held)])
         chances.append([q.shift_.stable_curve, q.shift_.stable_densities])
-    return np.mean(figures, axis=0), np.mean(chances, axis=0)
+    return np.mean(figures, axis=0), np.array(chances)
 
 
 def exact(arguments):
     def rows():
         for name, (make, matching) in EXACT.items():
-            figures, chances = simulate(make, "random", arguments)
+            figures, chances = simulate(name, make, "random", arguments)
+            found = f"{np.mean(chances[:, matching - 1] > 0.5):.0%}"
             for groups, row in zip(("some", "none"), figures, strict=True):
-                cost, chance = row[0, 0] / row[matching, 0], chances[matching - 1]
-                yield (
-                    name,
-                    groups,
-                    f"{chance:.0%}",
-                    cell(row[0]),
-                    cell(row[matching]),
-                    f"{cost:.2f}",
-                )
+                cost = row[0, 0] / row[matching, 0]
+                yield name, found, groups, cell(row[0]), cell(row[matching]), f"{cost:.2f}"
 
-    header = ["truth", "labels", "chance given to it", "learned", "matching", "error ratio"]
-    print_table(header, rows())
+    print_table(["truth", "found", "labels", "learned", "matching", "error ratio"], rows())
 
 
 def hard(arguments):
     def rows():
         for name, (make, method) in HARD.items():
-            figures = simulate(make, method, arguments)[0]
+            figures = simulate(name, make, method, arguments)[0]
             ratios = figures[:, 0, 0] / figures[:, 1:, 0].min(axis=1)
             yield name, *(f for k in (0, 1) for f in (cell(figures[k, 0]), f"{ratios[k]:.2f}"))
 
@@ -288,7 +231,7 @@ def scale(arguments):
         rng = np.random.default_rng(arguments.seed)
         for n_groups, n_labels in ((250, 2500), (1000, 2500), (1000, 10_000), (4000, 40_000)):
             effects = rng.normal(0, 0.1, n_groups).cumsum() / 3 + rng.normal(0, 0.3, n_groups)
-            scores, labels, codes = score_shift(rng, 2, effects, n_groups=n_groups, size=250)
+            scores, labels, codes = score_shift(rng, 2, effects, n_groups=n_groups, size=1000)
             picked = rng.choice(len(codes), n_labels, replace=False)
             for kind, groups in (("ids", codes), ("dates", np.datetime64("2015-01-01") + codes)):
                 start = time.process_time()
@@ -304,11 +247,10 @@ def scale(arguments):
 
 
 def main():
-    parts = {part.__name__: part for part in (real, plan, exact, hard, scale)}
+    parts = {part.__name__: part for part in (real, variants, plan, exact, hard, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", help="holds NAME.csv.gz with label, score and group")
+    parser.add_argument("folder", help="holds NAME.csv.gz with label, score, score_b and group")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--score", default="score", help="the column of scores")
     parser.add_argument("--repeats", type=int, default=40)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
