@@ -220,10 +220,15 @@ class Calibrated:
         return normalize(totals) * self.base.totals.reshape(*features.shape, 1)
 
     def class_means(self, features: Features) -> Array:
-        """Each class's mean features, as (channels, features, classes)."""
+        """Each class's mean features, as (channels, features, classes).
+
+        The default two-class curve bends to any shape, and its smoothness lowers the error. The
+        many-class one is rigid, so the labels correct it.
+        """
         if not self.follows_labels:
             return normalize(self.curve_totals(features), axis=1)
-        totals = self.labeled_totals(features)
+        is_flexible = self.base is not None and self.n_classes == 2
+        totals = self.curve_totals(features) if is_flexible else self.labeled_totals(features)
         if self.base is not None:
             totals = _balance(totals, self.prevalence)
         return normalize(totals, axis=1)

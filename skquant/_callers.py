@@ -48,7 +48,7 @@ def refuse_sliced_base(items: Any, base: Any, n_labels: int) -> None:
         )
 
 
-def through_pipeline(estimator: Any, reader: Any, items: Any, base: Any) -> Any:
+def through_pipeline(estimator: Any, items: Any, base: Any) -> Any:
     """``base`` in the form of the labeled ``items``, after any steps before ``estimator``."""
     steps, raw = _skipped_steps(estimator)
     if not steps:

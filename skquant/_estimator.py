@@ -98,7 +98,7 @@ class PointQuantifier(BaseEstimator, ABC):
         stream = None
         if base_scores is not None:
             refuse_sliced_base(scores, base_scores, calibrated.n_labels)
-            base = through_pipeline(self, calibrated.reader, scores, base_scores)
+            base = through_pipeline(self, scores, base_scores)
             stream = open_stream(sample[0], base, base_weight, None, "base_scores", "base_weight")
         elif base_weight is not None:
             raise ValueError(

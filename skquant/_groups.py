@@ -134,7 +134,11 @@ def _join(draws: list[Replicates]) -> Replicates:
         return draws[0]
     by_scope = {s: np.concatenate([each.by_scope[s] for each in draws]) for s in draws[0].by_scope}
     shares = [each.label_share for each in draws if each.label_share is not None]
-    return Replicates(by_scope, np.concatenate(shares) if len(shares) == len(draws) else None)
+    rates = [
+        np.zeros(len(d.widest())) if d.reversal_rate is None else d.reversal_rate for d in draws
+    ]
+    label_share = np.concatenate(shares) if len(shares) == len(draws) else None
+    return Replicates(by_scope, label_share, np.concatenate(rates))
 
 
 def _key_array(keys: list[Any]) -> Array:

@@ -45,8 +45,7 @@ def test_a_raw_solution_outside_the_simplex(technique):
     elif technique is sq.MixtureModel:  # each column's Hellinger distance
         loss = np.hypot(mixed**0.5 - seen**0.5, (1 - mixed) ** 0.5 - (1 - seen) ** 0.5).sum(axis=1)
     found, clipped = np.interp([result.prevalence[0], 0.7 / 1.2], first, loss - loss.min())
-    # The sum of Hellinger distances is nearly flat along this edge.
-    assert found < clipped * (0.5 if technique is sq.MixtureModel else 0.01)
+    assert found < 0.01 * clipped
     assert result.at_boundary.tolist() == [False, False, True]
 
 

@@ -22,8 +22,9 @@ def fit_logistic(
     penalty: Array,
     start: Array | None = None,
     tolerance: float = 1e-9,
+    center: Array | float = 0.0,
 ) -> tuple[Array, Array]:
-    """Fit ``hits`` out of ``trials`` under independent normal priors of precision ``penalty``.
+    """Fit ``hits`` out of ``trials`` under normal priors of precision ``penalty`` at ``center``.
 
     Returns the coefficients and the Hessian of the negative log posterior.
     """
@@ -32,8 +33,9 @@ def fit_logistic(
     def evaluate(coefficients: Array) -> tuple[float, Array, Array]:
         logits = design @ coefficients
         chance = expit(logits)
-        expected, pull = trials * chance, penalty * coefficients
-        value = trials @ np.logaddexp(0, logits) - hits @ logits + pull @ coefficients / 2
+        expected, away = trials * chance, coefficients - center
+        pull = penalty * away
+        value = trials @ np.logaddexp(0, logits) - hits @ logits + pull @ away / 2
         hessian = (design.T * (expected * (1 - chance) + 1e-14)) @ design + prior
         return value, (expected - hits) @ design + pull, hessian
 

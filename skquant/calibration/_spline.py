@@ -1,5 +1,6 @@
 """The default two-class curve: a logistic line plus a smooth bend, sized by the evidence."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -72,22 +73,29 @@ def _fit(pools: _Pools, is_probability: bool) -> tuple[Array, float]:
     """The log odds at each pool, and the bend's effective number of parameters."""
     x, along, positives, trials, is_tie = pools
     n_labels = trials.sum()
+    share = positives.sum() / n_labels
     centered = x - trials @ x / n_labels
     spread = np.sqrt(trials @ centered**2 / n_labels) or 1.0
     frequency = np.arange(1, int(min(8 + 1.2 * n_labels ** (1 / 3), 64)))
     waves = np.cos(np.pi * along[:, None] * frequency) / frequency**1.5
     ties = np.arange(len(x))[:, None] == np.flatnonzero(is_tie)
     design = np.column_stack([np.ones(len(x)), centered / spread, waves, ties])
-    # The level is free, so the curve's mean is the labels' mean. Probabilities are seldom much
-    # steeper than the identity, unless they crowd into a narrow range.
-    slope_size = max(1.25 * spread, 2.0) if is_probability else 4.0
-    slope_size = slope_size if len(x) > 2 else 30.0  # two verdicts get their own label shares
+    # The level is free, so the curve's mean is the labels' mean. The slope has a Cauchy prior,
+    # which for probabilities moves to the identity's, or its mirror, as the labels' trend
+    # reaches three standard errors.
+    center, slope_size = np.zeros(design.shape[1]), 4.0
+    if len(x) <= 2:
+        slope_size = 30.0  # two verdicts get their own label shares
+    elif is_probability:
+        trend = positives @ centered / (spread * np.sqrt(n_labels * share * (1 - share)))
+        center[1], slope_size = spread * np.clip(trend / 3, -1, 1) ** 3, max(0.3 * spread, 0.5)
     penalty = np.append([0, slope_size**-2], np.ones(design.shape[1] - 2))
+    fit = partial(fit_logistic, design, positives, trials, center=center)
     coefficients = np.zeros(len(penalty))
-    coefficients[0] = logit(positives.sum() / n_labels)
+    coefficients[0] = logit(share)
     for _ in range(2):
-        coefficients, hessian = fit_logistic(design, positives, trials, penalty, coefficients, 1e-4)
+        coefficients, hessian = fit(penalty, coefficients, 1e-4)
         penalty[2:] = prior_size(coefficients, hessian, 2, penalty[2] ** -0.5, _BEND_SIZES) ** -2
-        penalty[1] = 4 / (3 * slope_size**2 + coefficients[1] ** 2)  # a Student prior, in effect
-    coefficients, hessian = fit_logistic(design, positives, trials, penalty, coefficients)
+        penalty[1] = 2 / (slope_size**2 + (coefficients[1] - center[1]) ** 2)
+    coefficients, hessian = fit(penalty, coefficients)
     return design @ coefficients, float((1 - penalty * np.linalg.inv(hessian).diagonal())[2:].sum())

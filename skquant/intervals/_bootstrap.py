@@ -64,6 +64,10 @@ class Extrapolation(ABC):
         The first array is without the target's own noise; one follows for each scope.
         """
 
+    def count_reversals(self, terms: Terms, totals: Array) -> int:
+        """In how many replicates the scores speak for the classes the other way around."""
+        return 0
+
 
 @dataclass(frozen=True)
 class LabelNoise:
@@ -153,11 +157,15 @@ def bootstrap(
     # Many groups keep the interpreter busy, while large batches run inside NumPy.
     results = run_calls(calls, n_jobs, is_quick, "processes" if len(chunks) > 8 else "threads")
     shares = np.empty((1 + len(request.scopes), n_groups, n_classes, request.n_resamples), "f4")
-    for (chunk, (first, size)), result in zip(jobs, results, strict=True):
+    reversal_rate = np.zeros(n_groups)
+    for (chunk, (first, size)), (result, reversals) in zip(jobs, results, strict=True):
         shares[:, chunk.start : chunk.stop, :, first : first + size] = result
+        reversal_rate[chunk] += reversals / request.n_resamples
     variances = np.array([each.var(axis=2).sum(axis=1) for each in shares], dtype=float)
     label_share = np.minimum(variances[0] / np.maximum(variances[1:].max(axis=0), 1e-300), 1)
-    return Replicates(dict(zip(request.scopes, shares[1:], strict=True)), label_share)
+    return Replicates(
+        dict(zip(request.scopes, shares[1:], strict=True)), label_share, reversal_rate
+    )
 
 
 def run_calls(calls: list[Any], n_jobs: int | None, is_quick: bool, prefer: str) -> list[Any]:
@@ -186,7 +194,7 @@ def _replicate(
     first: int,
     size: int,
     group_seeds: dict[int, tuple[int, int]],
-) -> Array:
+) -> tuple[Array, Array]:
     """One batch of replicates for some groups, all under the same reweighting of the labels."""
     prepared = [target.terms(group) for group in group_seeds]
     effects = np.hstack([noise.contributions(terms) for terms, _ in prepared])
@@ -202,11 +210,13 @@ def _replicate(
     changes = changes * np.sqrt(freedom / rng.chisquare(freedom, size))[:, None]
     shape = (noise.fitted.shape[1], size)
     places, amounts = rng.random(shape), rng.exponential(size=shape) * (rng.random(shape) < 0.5)
-    results = []
+    results, reversals = [], []
     each = zip(group_seeds.items(), prepared, np.hsplit(changes, len(prepared)), strict=True)
     for (group, seed), (terms, state), change in each:
         totals = terms.totals + change.reshape(size, *terms.totals.shape)
         noise.add_unseen(totals, terms, places, amounts)
         own_rng = np.random.default_rng([entropy, 2, first, *seed])
         results.append(target.shares(group, state, totals, scopes, own_rng))
-    return np.array(results, dtype=np.float32).clip(0, 1).transpose(1, 0, 3, 2)
+        reversals.append(target.count_reversals(terms, totals))
+    shares = np.array(results, dtype=np.float32).clip(0, 1)
+    return shares.transpose(1, 0, 3, 2), np.array(reversals)

@@ -9,6 +9,7 @@ from skquant._validation import MAX_RESAMPLES, check_between, check_integer, che
 
 MAX_INTERVAL_CLASSES = 200
 MAX_REPLICATE_VALUES = 200_000_000
+_POORLY_KNOWN = 0.3  # an interval's width
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ class Replicates:
 
     by_scope: dict[str, Array]
     label_share: Array | None = None  # (n_groups,): the part of the variance due to the labels
+    # (n_groups,): how often the scores speak for the classes the other way around
+    reversal_rate: Array | None = None
 
     def widest(self) -> Array:
         """The replicates of the scope that varies most in each group."""
@@ -107,6 +110,12 @@ def share_bounds(
         if scope == "batch" and n_items is not None:
             ends += [_round_few(bound, n_items[:, None]) for bound in bounds]
     low, high = np.min(ends, axis=0).clip(0, 1), np.max(ends, axis=0).clip(0, 1)
+    if replicates.reversal_rate is not None:
+        # Fieller's theorem: if the labels cannot rule out a useless classifier, they rule out no
+        # share. Of many classes, this concerns those that are poorly known already.
+        is_lost = replicates.reversal_rate[:, None] > request.tail
+        is_lost = is_lost & ((high - low > _POORLY_KNOWN) | (low.shape[1] == 2))
+        low, high = np.where(is_lost, 0.0, low), np.where(is_lost, 1.0, high)
     return open_one_side(low, high, request, 0.0)
 
 

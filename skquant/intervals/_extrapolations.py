@@ -142,45 +142,74 @@ class StableDensities(Extrapolation):
     def terms(self, group: int) -> tuple[Terms, Any]:
         labeled, support, observed, totals = self.linearize(group)
         totals = self._without_optimism(labeled, totals)
-        center = _unmix(normalize_by_first(totals)[None], np.append(1, observed)[None])[0]
+        means = normalize_by_first(totals)
+        unmix = _solve(means, np.eye(len(means)))
         # Replicates spread around the nearest possible shares, so an interval never collapses.
-        center = center.clip(0, 1)
-        means = support.T @ self.class_densities
-        # One more item of each class keeps an absent class's own spread in the picture.
-        counts = normalize(center) + 0.5 / self.sizes[group]
-        within = (support.T * (self.class_densities @ counts)) @ support - (
-            means * counts
-        ) @ means.T
-        variances, directions = np.linalg.eigh(within / self.sizes[group])
-        root = directions * np.sqrt(np.maximum(variances, 0))
+        center = (unmix @ np.append(1, observed)).clip(0, 1)
+        noise = _ItemNoise(
+            support @ unmix[:, 1:].T, self.class_densities, center, self.sizes[group]
+        )
         features = np.column_stack([np.ones(len(labeled)), labeled])
-        terms = Terms(features, self.weights, totals, 1.0, self.score_scale)
-        return terms, (center, normalize_by_first(totals), root)
+        return Terms(features, self.weights, totals, 1.0, self.score_scale), (means, noise)
 
     def shares(
         self, group: int, state: Any, totals: Array, scopes: Sequence[str], rng: Generator
     ) -> list[Array]:
-        (center, means, root), size = state, self.sizes[group]
-        centers = np.tile(center, (len(totals), 1))
-        within = np.zeros_like(centers)
-        within[:, 1:] = rng.standard_normal((len(totals), len(root))) @ root.T
-        observed = [centers @ means.T]
+        (means, noise), size = state, self.sizes[group]
+        batch = noise.draw(len(totals), rng)
+        shares = [np.broadcast_to(noise.center, batch.shape)]
         for scope in scopes:
-            shares = centers
+            shares.append(batch)
             if scope == "population":
-                shares = _beta(centers, center * (1 - center) / (size + 1), rng)
-                shares = _add_unseen_items(shares, np.eye(len(center)), size, rng)
-            observed.append(shares @ means.T + within)
-        return list(np.moveaxis(_solve(normalize_by_first(totals), np.stack(observed, -1)), -1, 0))
+                possible = batch.clip(0, 1)
+                drawn = _beta(possible, possible * (1 - possible) / (size + 1), rng)
+                drawn = _add_unseen_items(drawn, np.eye(len(means)), size, rng)
+                shares[-1] = batch + drawn - possible
+        observed = np.stack([each @ means.T for each in shares], axis=-1)
+        return list(np.moveaxis(_solve(normalize_by_first(totals), observed), -1, 0))
+
+    def count_reversals(self, terms: Terms, totals: Array) -> int:
+        signs = [_orientation(normalize_by_first(each)) for each in (terms.totals, totals)]
+        return int(np.count_nonzero(signs[0] * signs[1] <= 0))
+
+
+class _ItemNoise:
+    """How far a batch's shares may lie from ``center``, because scores vary within each class.
+
+    ``votes`` (n_points, n_classes) is what an item at each score adds to the estimate.
+    """
+
+    def __init__(self, votes: Array, densities: Array, center: Array, size: float) -> None:
+        self.center, means = center, densities.T @ votes
+        self.by_class = np.maximum(densities.T @ votes**2 - means**2, 0) + 1e-30
+        # Half an item more of each class keeps an absent class's own spread in the picture.
+        self.extra = 0.5 / size
+        counts = center + self.extra
+        within = (votes.T * (densities @ counts)) @ votes - (means.T * counts) @ means
+        variances, directions = np.linalg.eigh(within / size)
+        self.root = (directions * np.sqrt(np.maximum(variances, 0))) @ directions.T
+
+    def draw(self, n_draws: int, rng: Generator) -> Array:
+        """As in Wilson's interval, each draw's spread is that under the drawn shares."""
+        errors = rng.standard_normal((n_draws, len(self.root))) @ self.root
+        bounded, stretch = errors.clip(-1, 1), np.zeros_like(errors)
+        at_center = self.by_class / ((self.center + self.extra) @ self.by_class)
+        for _ in range(2):
+            shares = (self.center + errors + stretch).clip(0, 1)
+            stretch = bounded * (np.sqrt((shares + self.extra) @ at_center) - 1)
+        stretch -= (stretch @ np.ones(len(self.root)))[:, None] * normalize(self.center)
+        return self.center + errors + stretch
+
+
+def _orientation(means: Array) -> Array:
+    """The sign of the determinant of class means whose first feature is 1."""
+    gaps = means[..., 1:, 1:] - means[..., 1:, :1]
+    return np.sign(gaps[..., 0, 0]) if gaps.shape[-1] == 1 else np.linalg.slogdet(gaps)[0]
 
 
 def normalize_by_first(totals: Array) -> Array:
     """Class means from totals whose first feature is 1."""
     return totals / np.maximum(totals[..., :1, :], 1e-12)
-
-
-def _unmix(means: Array, observed: Array) -> Array:
-    return _solve(means, observed[..., None])[..., 0]
 
 
 def _solve(means: Array, observed: Array) -> Array:

@@ -133,7 +133,7 @@ class LearnedShift(BaseQuantifier):
         calibrated, base = fitted._calibrated, None
         if base_scores is not None:
             refuse_sliced_base(scores, base_scores, calibrated.n_labels)
-            items = through_pipeline(self, calibrated.reader, scores, base_scores)
+            items = through_pipeline(self, scores, base_scores)
             names = "base_scores", "base_weight"
             base = open_stream(calibrated.reader, items, base_weight, base_groups, *names)
         fitted._learn_shift(base, sample_groups)

@@ -12,7 +12,12 @@ import numpy as np
 from scipy.optimize import linprog
 from scipy.special import xlogy
 
-from skquant._solvers import minimize_on_simplex, minimize_quadratic, minimize_share
+from skquant._solvers import (
+    minimize_on_simplex,
+    minimize_quadratic,
+    minimize_share,
+    project_to_simplex,
+)
 from skquant._typing import Array
 
 # A smooth distance, bin by bin: its value, slope and curvature in the mixture's mass.
@@ -67,13 +72,20 @@ def hellinger(means: Array, observed: Array) -> Array:
     for _ in range(50):
         if not is_open.any():
             break
-        mixed = np.einsum("cfk,gk->gcf", means, shares[is_open]) + 1e-15
-        squares = _hellinger_terms(mixed, observed[is_open])[0].sum(axis=2)
-        weights = (squares + 1e-8).repeat(means.shape[1], axis=1) ** -0.5
-        before = shares[is_open]
-        shares[is_open] = _minimize_smooth(_hellinger_terms, means, observed[is_open], weights)
+        before, wanted = shares[is_open], observed[is_open]
+        weights = (1 / _channel_distances(means, wanted, before)).repeat(means.shape[1], axis=1)
+        step = _minimize_smooth(_hellinger_terms, means, wanted, weights) - before
+        # Where the distance is nearly flat, reweighting creeps, so longer steps are tried too.
+        trials = np.array([project_to_simplex(before + 3**k * step) for k in range(6)])
+        distances = [_channel_distances(means, wanted, each).sum(axis=1) for each in trials]
+        shares[is_open] = trials[np.argmin(distances, axis=0), np.arange(len(step))]
         is_open[is_open] = np.abs(shares[is_open] - before).max(axis=1) > 1e-4
     return shares
+
+
+def _channel_distances(means: Array, observed: Array, shares: Array) -> Array:
+    mixed = np.moveaxis(means @ shares.T, -1, 0) + 1e-15
+    return np.sqrt(_hellinger_terms(mixed, observed)[0].sum(axis=2) + 1e-8)
 
 
 def least_squares(means: Array, observed: Array) -> Array:
