@@ -31,6 +31,7 @@ class Table(NamedTuple):
     groups: np.ndarray | None
 
 
+@cache
 def load_table(folder: str | Path, name: str, score: str = "score") -> Table:
     """Read NAME.csv.gz: label, score (or score_0, score_1, ...) and an optional group."""
     frame = pd.read_csv(Path(folder) / f"{name}.csv.gz")
