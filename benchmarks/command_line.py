@@ -94,10 +94,10 @@ def scale(n_rows: int, scratch: Path) -> None:
     found["DuckDB's scan"] = scan = measure("-c", SCAN, posts)
     print(f"{n_rows:,} rows, {posts.stat().st_size / 1e6:,.0f} MB, {os.cpu_count()} cores\n")
     print_table(
-        ["job", "seconds", "times the scan", "processor seconds", "peak MB"],
+        ["job", "seconds", "CPU seconds", "peak MB"],
         (
-            [job, f"{clock:.1f}", f"{clock / scan[0]:.2f}", f"{processor:.1f}", f"{peak:.0f}"]
-            for job, (clock, processor, peak) in found.items()
+            [job, *(f"{own[k]:.1f} ({own[k] / scan[k]:.1f}x)" for k in (0, 1)), f"{own[2]:.0f}"]
+            for job, own in found.items()
         ),
     )
 
@@ -115,7 +115,7 @@ def picture(path: str, scratch: Path) -> None:
         ax.fill_between(days, weeks["low"], weeks["high"], color="#c4dfee", label="95% interval")
         ax.plot(days, weeks["truth"], ".", color="black", markersize=4, label="Truth")
         ax.axvline(CHANGE_DAY, color="#d55e00", linestyle=":", label="Classifier replaced")
-        ax.set(title=platform, ylim=(0, 0.4))
+        ax.set(title=platform, ylim=(0, 1.03 * found["high"].max()))
         ax.xaxis.set(major_locator=MonthLocator((1, 4, 7, 10)), major_formatter=DateFormatter("%b"))
         ax.margins(x=0)
         ax.spines[["top", "right"]].set_visible(False)

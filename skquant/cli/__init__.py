@@ -51,7 +51,7 @@ def _run(options: Namespace) -> int:
 
     from skquant.cli._console import UserError, printable
     from skquant.cli._database import open_database
-    from skquant.cli._table import Layout
+    from skquant.cli._layout import Layout
 
     command = import_module(f"skquant.cli._{options.command}")
     try:
@@ -67,8 +67,8 @@ def _run(options: Namespace) -> int:
     except (MemoryError, duckdb.OutOfMemoryException):
         return _fail("There is not enough memory. Use fewer groups, or fewer files at a time.")
     except (KeyboardInterrupt, RuntimeError) as error:
-        # DuckDB wraps the interruption of a query.
-        if not isinstance(error.__cause__ or error, KeyboardInterrupt):
+        # DuckDB has an error of its own for Ctrl-C during a query.
+        if isinstance(error, RuntimeError) and str(error) != "Query interrupted":
             raise
         _fail("Interrupted.")
         return 130

@@ -9,7 +9,8 @@ import numpy as np
 
 import skquant as sq
 from skquant.cli._console import UserError, count, listed
-from skquant.cli._table import Layout, Table, stack_scores, tidy_key
+from skquant.cli._layout import Layout
+from skquant.cli._table import Table, stack_scores, tidy_key
 
 MAX_GROUPS = 100_000
 # A cell spans 3% in odds, and stands at the middle of its scores: the error is of second order.

@@ -75,4 +75,7 @@ def open_database() -> Iterator[Database]:
     with tempfile.TemporaryDirectory(prefix="skquant-") as scratch:
         database = Database(Path(scratch))
         with database.connection:
-            yield database
+            try:
+                yield database
+            finally:
+                database.connection.interrupt()  # or closing would wait for an abandoned query

@@ -14,10 +14,10 @@ from skquant.cli import _estimate, _sample
 from skquant.cli._arguments import make_parser
 from skquant.cli._console import UserError, say
 from skquant.cli._database import Database
+from skquant.cli._layout import Layout
 from skquant.cli._output import encode_table, write_files
 from skquant.cli._results import Truth, accuracy, print_results
 from skquant.cli._simulation import CHANGE_DAY, Posts, simulate_posts
-from skquant.cli._table import Layout
 
 _COLUMNS = "--by platform --date date --period week"
 _SAMPLE = f"sample posts.csv -n 2000 {_COLUMNS} -o to_label.csv"

@@ -7,8 +7,9 @@ import numpy as np
 from skquant.cli._cells import Cells, top_score
 from skquant.cli._console import UserError, count
 from skquant.cli._labeled import Labeled
+from skquant.cli._layout import Layout
 from skquant.cli._matching import Margin, rake, score_margins
-from skquant.cli._table import Layout, Table
+from skquant.cli._table import Table
 
 _AS_RANDOM = "They were treated as a simple random sample."
 

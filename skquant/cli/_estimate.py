@@ -9,6 +9,7 @@ from skquant.cli._checks import Check, run_checks
 from skquant.cli._console import UserError, progress, say
 from skquant.cli._database import Database
 from skquant.cli._files import find_paths
+from skquant.cli._layout import Layout
 from skquant.cli._output import (
     RESULT_FORMATS,
     check_destination,
@@ -18,7 +19,6 @@ from skquant.cli._output import (
 )
 from skquant.cli._results import Truth, print_results, result_header, result_rows
 from skquant.cli._study import Paths, Study
-from skquant.cli._table import Layout
 
 
 def run(database: Database, options: Namespace, layout: Layout) -> None:

@@ -108,13 +108,13 @@ def calibration_panels(study: Study) -> Iterator[tuple[Panel, str]]:
     name = "Fit to the target"
     caption = (
         "The line is the scores seen, and the bars are the closest mixture of the classes. A gap "
-        "between them speaks against stable class densities."
+        "between them speaks against stable class densities, which the legend's shares assume."
     )
     if study.design.base is target and study.layout.keys:
-        # The whole of a base always fits its own classes, so show a part of it.
-        values = target.keys[-1][target.codes]
-        last = study.groups[-1][1][-1]
-        target, name = target.take(values == last), f"Fit to {last}"
+        # The whole of a base always fits its own classes, so show its largest part.
+        values, parts = np.unique(target.keys[-1], return_inverse=True)
+        largest = np.bincount(parts[target.codes], target.counts).argmax()
+        target, name = target.take(parts[target.codes] == largest), f"Fit to {values[largest]}"
     elif study.design.base is target:
         caption += " Here the labels come from the target itself, so the two must agree."
     fit = partial(plot.MixtureFitDisplay.from_estimator, q, target.counted)

@@ -12,7 +12,7 @@ import tempfile
 import unicodedata
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +67,13 @@ class File:
             found += like if is_pattern else [self.columns[self.find(name, option)]]
         return list(dict.fromkeys(found))
 
+    def with_types(self, types: dict[int, str]) -> "File":
+        """A CSV whose reader converts some columns itself, and stops at a value that it cannot."""
+        sql, kinds = self.sql, list(self.types)
+        for at, kind in types.items() if sql.startswith("read_csv") else ():
+            sql, kinds[at] = sql.replace(f"'c{at}': 'VARCHAR'", f"'c{at}': '{kind}'"), kind
+        return replace(self, sql=sql, types=kinds)
+
     def text(self, position: int) -> str:
         return f"CAST(c{position} AS VARCHAR)"
 
@@ -112,7 +119,7 @@ def open_file(database: Database, path: Path, landmarks: Sequence[str]) -> File:
     elif path.suffix.lower() in (".csv", ".tsv", ".txt"):
         path = _with_regular_lines(path, database.scratch)
     source = literal(glob.escape(str(path.absolute())))
-    compression = {".gz": "gzip", ".zst": "zstd"}.get(path.suffix.lower(), "auto")
+    compression = {".gz": "gzip", ".zst": "zstd"}.get(path.suffix.lower(), "uncompressed")
     with database.reading(name):
         if kind in (".parquet", ".pq"):
             return _described(database, name, f"read_parquet({source})")

@@ -9,8 +9,9 @@ import numpy as np
 from skquant.cli._cells import Cells, top_score
 from skquant.cli._console import UserError, count, listed
 from skquant.cli._database import Database
+from skquant.cli._layout import Layout
 from skquant.cli._sheet import DESIGN_COLUMN, Ticket, checksum, is_label_column, original_columns
-from skquant.cli._table import Items, Layout, Table, among
+from skquant.cli._table import Items, Table, among
 from skquant.cli._votes import count_votes, in_class_order
 
 

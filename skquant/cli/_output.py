@@ -16,8 +16,8 @@ from typing import Any
 from skquant.cli._console import UserError
 from skquant.cli._database import Database, literal
 from skquant.cli._files import fold, is_header, open_file
+from skquant.cli._layout import Layout
 from skquant.cli._sheet import DESIGN_COLUMN
-from skquant.cli._table import Layout
 
 SHEET_FORMATS = (".csv", ".tsv", ".xlsx")
 RESULT_FORMATS = (*SHEET_FORMATS, ".json", ".jsonl", ".parquet")

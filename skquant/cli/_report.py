@@ -60,8 +60,11 @@ def render(study: Study, checks: Sequence[Check], truth: results.Truth | None) -
 
 def _headline(study: Study) -> Iterator[str]:
     largest = sorted(study.shown_classes, key=lambda k: -study.overall[0].prevalence[k])
+    shown = largest[: _MOST_HEADLINES // len(study.overall)]
+    if len(shown) < len(largest):
+        yield _tag("p", f"The largest {len(shown)} of {len(largest)} classes:", "quiet")
     yield '<div class="headline">'
-    for k in largest[: _MOST_HEADLINES // len(study.overall)]:
+    for k in shown:
         for basis, share, low, high in study.overall:
             value, interval = results.percent(share[k], low[k], high[k])
             name = f"Class {study.first.classes[k]}" if len(largest) > 1 else "Overall"

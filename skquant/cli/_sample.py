@@ -12,6 +12,7 @@ from skquant.cli._cells import top_score
 from skquant.cli._console import UserError, count, listed, printable, say
 from skquant.cli._database import Database
 from skquant.cli._files import find_paths, fold
+from skquant.cli._layout import Layout
 from skquant.cli._output import (
     SHEET_FORMATS,
     check_destination,
@@ -20,7 +21,7 @@ from skquant.cli._output import (
     write_files,
 )
 from skquant.cli._sheet import DESIGN_COLUMN, Ticket, checksum, sheet_header
-from skquant.cli._table import ROWS_PER_FILE, Items, Layout, Table, among
+from skquant.cli._table import ROWS_PER_FILE, Items, Table, among
 
 # Larger bases are first thinned at random to about this many scores, which bounds the memory.
 _POOL_SCORES = 1_000_000

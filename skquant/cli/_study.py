@@ -15,7 +15,8 @@ from skquant.cli._console import UserError, count, listed, progress
 from skquant.cli._database import Database
 from skquant.cli._design import find_design
 from skquant.cli._labeled import Labeled
-from skquant.cli._table import Layout, Table
+from skquant.cli._layout import Layout
+from skquant.cli._table import Table
 from skquant.cli._votes import find_class
 
 ASSUMPTIONS = {

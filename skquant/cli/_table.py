@@ -1,10 +1,8 @@
 """Scores, weights and group keys from a set of files. No row is left out without a word."""
 
-from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import duckdb
 import numpy as np
@@ -13,61 +11,13 @@ from skquant.cli._console import UserError, count, listed
 from skquant.cli._database import Database, literal
 from skquant.cli._dates import date_sql, find_spelling
 from skquant.cli._files import File, fold, open_file
+from skquant.cli._layout import Layout
 from skquant.cli._numbers import Notation, amount_sql, find_notation, score_sql
 
 BLANK_GROUP = "(blank)"
 # An item's id is its file's position times this, plus its row.
 ROWS_PER_FILE = 10**12
 _ROW_SUM_TOLERANCE = 0.05
-_DEFAULT_SCORES = ("score", "score_*")
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Which columns to read, and as what."""
-
-    scores: Sequence[str]
-    by: Sequence[str] = ()
-    date: str | None = None
-    period: str = "week"
-    date_format: str | None = None
-    weight: str | None = None
-    skip_unreadable: bool = False
-    probabilities: bool = False
-
-    @classmethod
-    def of(cls, options: Namespace) -> Self:
-        given = {name: getattr(options, name, None) for name in cls.__annotations__}
-        return cls(getattr(options, "score", ()), **{k: v for k, v in given.items() if v})
-
-    @property
-    def keys(self) -> list[str]:
-        return [*self.by, *([self.date] if self.date else [])]
-
-    @property
-    def landmarks(self) -> Sequence[str]:
-        return self.scores or _DEFAULT_SCORES
-
-    @property
-    def score_fields(self) -> list[str]:
-        return [f"s{k}" for k in range(len(self.scores))]
-
-    @property
-    def key_fields(self) -> list[str]:
-        return [f"k{k}" for k in range(len(self.keys))]
-
-    def spelled_as(self, file: File) -> Self:
-        """With the default score columns filled in, and wildcards expanded."""
-        many = sum(fold(column).startswith("score ") for column in file.columns) > 1
-        default = _DEFAULT_SCORES[many and not file.positions("score")]
-        scores = file.expand(self.scores or [default], "--score")
-        date = self.date and file.columns[file.find(self.date, "--date")]
-        by = [name for name in file.expand(self.by, "--by") if name != date]
-        return replace(self, scores=scores, by=by, date=date)
-
-    def within(self, file: File) -> Self:
-        """Without the groups if ``file`` lacks one of their columns."""
-        return self if all(map(file.positions, self.keys)) else replace(self, by=(), date=None)
 
 
 class _Field(NamedTuple):
@@ -130,11 +80,24 @@ class Table:
             self._spellings[column] = find_spelling(self.database, self.files, column)
         return given or self._spellings[column]
 
-    def _fields(self, file: File, layout: Layout) -> list[_Field]:
-        fields, first = [], file.find(layout.scores[0], "--score")
+    def _notation(self, file: File, layout: Layout) -> Notation:
+        first = file.find(layout.scores[0], "--score")
         if (file.name, first) not in self._notations:
             self._notations[file.name, first] = find_notation(self.database, file, first)
-        notation = self._notations[file.name, first]
+        return self._notations[file.name, first]
+
+    def _typed(self, file: File, layout: Layout) -> File:
+        """``file`` with plain scores and ISO dates parsed by the reader, which is faster."""
+        types, notation = {}, self._notation(file, layout)
+        if notation.mark != "," and not notation.has_words:
+            types = {file.find(name, "--score"): "DOUBLE" for name in layout.scores}
+        if layout.date and not self._spelling(layout.date, layout.date_format):
+            types[file.find(layout.date, "--date")] = "DATE"
+        names = {file.find(name, "--by") for name in layout.by}
+        return file.with_types({at: kind for at, kind in types.items() if at not in names})
+
+    def _fields(self, file: File, layout: Layout) -> list[_Field]:
+        fields, notation = [], self._notation(file, layout)
         test, complaint = "isfinite({})", "is not a number. Correct it"
         if layout.probabilities:
             test = "{} BETWEEN -1e-6 AND 1.000001"
@@ -181,10 +144,16 @@ class Table:
     def total(self, layout: Layout, columns: str) -> None:
         """Fill the table ``totals`` with ``columns``, aggregated over each file's rows."""
         for at, file in enumerate(self.files):
-            query = f"SELECT ok, {columns} FROM {self.values(file, layout)} GROUP BY ALL"
+            start = "INSERT INTO totals" if at else "CREATE OR REPLACE TABLE totals AS"
+            quick, lenient = (
+                f"{start} SELECT ok, {columns} FROM {self.values(each, layout)} GROUP BY ALL"
+                for each in (self._typed(file, layout), file)
+            )
             with self.database.reading(file.name):
-                start = "INSERT INTO totals" if at else "CREATE OR REPLACE TABLE totals AS"
-                self.database.run(f"{start} {query}")
+                try:
+                    self.database.run(quick)
+                except duckdb.ConversionException:
+                    self.database.run(lenient)
             if self.database.rows("DELETE FROM totals WHERE NOT ok")[0][0]:
                 self.account_for_unreadable(file, layout)
         if not self.database.rows("FROM totals LIMIT 1"):

@@ -8,7 +8,7 @@ from typing import Any
 
 from skquant.cli._console import UserError, listed
 from skquant.cli._files import fold
-from skquant.cli._table import Layout
+from skquant.cli._layout import Layout
 
 _YES = ("yes", "y", "true", "t", "wahr", "vrai", "verdadero")
 _NO = ("no", "n", "false", "f", "falsch", "faux", "falso")

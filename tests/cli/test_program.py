@@ -3,8 +3,10 @@
 import ast
 import re
 import shlex
+import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -63,11 +65,17 @@ def test_a_missing_extra_is_named_without_a_traceback(tmp_path):
 
 
 def test_an_interruption_exits_with_130_and_writes_nothing(cli, study, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
+    def interrupt(base, *_):
+        threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+        base.database.run("SELECT max(hash(range)) FROM range(10_000_000_000)")
 
     monkeypatch.setattr(_sample, "_read_rows", interrupt)
-    assert "Interrupted" in cli("sample posts.csv -n 9 -o new.csv", code=130)
+    # A background job starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert "Interrupted" in cli("sample posts.csv -n 9 -o new.csv", code=130)
+    finally:
+        signal.signal(signal.SIGINT, before)
     assert not Path("new.csv").exists()
 
 
