@@ -1,4 +1,4 @@
-"""What the benchmarks share: reading tables of scores and printing results."""
+"""What the benchmarks share: tables of scores, simulated jobs, and printing results."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+
+from skquant.datasets import make_intrinsic_multiclass
 
 TWO_CLASS_TABLES = (
     "adult",
@@ -73,3 +75,18 @@ def draw_bag(labels: np.ndarray, shares: np.ndarray, size: int, rng: Any) -> np.
     return np.concatenate(
         [rng.choice(np.flatnonzero(labels == k), n) for k, n in enumerate(counts)]
     )
+
+
+@cache
+def scores_and_labels(n_items, n_classes, is_target):
+    rng = np.random.default_rng([n_items, n_classes, is_target])
+    if n_classes > 2:
+        shares = rng.dirichlet(np.full(n_classes, 2 if is_target else 50))
+        return make_intrinsic_multiclass(n_items, shares, random_state=rng)
+    labels = (rng.random(n_items) < (0.6 if is_target else 0.3)).astype(int)
+    return np.where(labels, rng.beta(5, 2.5, n_items), rng.beta(2, 4, n_items)), labels
+
+
+def job_data(n_items, n_classes=2):
+    """2,000 labeled scores, and a shifted target."""
+    return scores_and_labels(2000, n_classes, False), scores_and_labels(n_items, n_classes, True)[0]

@@ -5,14 +5,15 @@ python -m benchmarks.speed --peers FILE [--only WORD]
 
 import argparse
 import warnings
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
+from mlquantify import counting
+from mlquantify.meta import AggregativeBootstrap
 from threadpoolctl import threadpool_limits
 
 import skquant as sq
-from benchmarks.common import best_time, load_peers, print_table
-from skquant.datasets import make_intrinsic_multiclass
+from benchmarks.common import best_time, job_data, load_peers, print_table
 
 LIKELIHOOD = ("quapy.EMQ", "mlq.EMQ")
 CALIBRATED = ("mlq.EMQ-bcts",)
@@ -21,20 +22,6 @@ MIXTURE = ("quapy.DyS", "quapy.DMy", "mlq.DyS")
 SWEEP = ("mlq.MS", "mlq.MS2")
 SOFT = ("quapy.PACC-exact", "quapy.SMM", "mlq.PACC", "mlq.SMM")
 KDE = partial(sq.MaximumLikelihood, "kde")
-
-
-@cache
-def scores_and_labels(n_items, n_classes, is_target):
-    rng = np.random.default_rng([n_items, n_classes, is_target])
-    if n_classes > 2:
-        shares = rng.dirichlet(np.full(n_classes, 2 if is_target else 50))
-        return make_intrinsic_multiclass(n_items, shares, random_state=rng)
-    labels = (rng.random(n_items) < (0.6 if is_target else 0.3)).astype(int)
-    return np.where(labels, rng.beta(5, 2.5, n_items), rng.beta(2, 4, n_items)), labels
-
-
-def job_data(n_items, n_classes=2):
-    return scores_and_labels(2000, n_classes, False), scores_and_labels(n_items, n_classes, True)[0]
 
 
 def one_bag(technique, names, n_items, n_classes, peers):
@@ -46,7 +33,13 @@ def one_bag(technique, names, n_items, n_classes, peers):
 def interval(technique, names, peers):
     sample, target = job_data(20_000)
     ours = partial(technique().fit(*sample).predict_interval, target, random_state=0)
-    return ours, {name: partial(peers.INTERVALS[name](*sample), target) for name in names}
+    theirs = {name: partial(peers.INTERVALS[name](*sample), target) for name in names}
+    if technique is ACC:
+        # mlquantify's own bootstrap, as 40 resamples of the labels x 25 of the target.
+        verdicts = [(each > 0.5).astype(int) for each in (target, sample[0])]
+        bootstrap = AggregativeBootstrap(counting.ACC(), 40, 25, random_state=0)
+        theirs["mlq.boot-ACC"] = partial(bootstrap.aggregate, *verdicts, sample[1])
+    return ours, theirs
 
 
 def groups(technique, names, peers):

@@ -1,7 +1,6 @@
 """Per-item results that agree with an estimate of the shares."""
 
 import numpy as np
-from scipy.special import logsumexp
 
 from skquant._solvers import minimize_newton
 from skquant._typing import Array
@@ -17,23 +16,26 @@ def match_shares(probabilities: Array, shares: Array, weights: Array | None = No
     if np.abs(weights @ probabilities - shares).max() < 1e-12:
         return probabilities
     present = shares > 0
-    logs, wanted = np.log(np.maximum(probabilities[:, present], 1e-12)), shares[present]
+    # One row for each class, so that every step runs along long vectors.
+    chances, wanted = np.maximum(probabilities.T[present], 1e-12, order="C"), shares[present]
 
     def tilted(tilt: Array) -> tuple[Array, Array]:
-        logits = logs + tilt
-        norms = logsumexp(logits, axis=1)
-        return np.exp(logits - norms[:, None]), norms
+        factors = np.exp(tilt - tilt.max())
+        norms = factors @ chances
+        rows = chances / norms
+        rows *= factors[:, None]
+        return rows, norms
 
     def evaluate(tilt: Array) -> tuple[float, Array, Array]:
         rows, norms = tilted(tilt)
-        means = weights @ rows
-        hessian = np.diag(means + 1e-13) - (rows.T * weights) @ rows + 1 / len(tilt)
-        return weights @ norms - wanted @ tilt, means - wanted, hessian
+        means = rows @ weights
+        hessian = np.diag(means + 1e-13) - (rows * weights) @ rows.T + 1 / len(tilt)
+        return weights @ np.log(norms) + tilt.max() - wanted @ tilt, means - wanted, hessian
 
-    start = np.log(wanted) - np.log(weights @ np.exp(logs))
-    result = np.zeros_like(probabilities)
-    result[:, present] = tilted(minimize_newton(evaluate, start, 1e-13)[0])[0]
-    return result
+    start = np.log(wanted) - np.log(chances @ weights)
+    result = np.zeros(probabilities.shape[::-1])
+    result[present] = tilted(minimize_newton(evaluate, start, 1e-13)[0])[0]
+    return result.T
 
 
 def assign_classes(probabilities: Array) -> Array:

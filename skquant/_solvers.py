@@ -78,7 +78,7 @@ def minimize_quadratic(hessian: Array, linear: Array) -> Array:
         # On the simplex the residual is a linear map of x alone, and the shortest point in a
         # convex hull is a non-negative least-squares solution, rescaled.
         corners = root - (root @ shares[row])[:, None]
-        corners /= np.median(np.linalg.norm(corners, axis=0))
+        corners /= np.sqrt(np.sort((corners**2).sum(axis=0))[n_classes // 2])
         system = np.vstack([corners, np.ones(n_classes)])
         shares[row] = nnls(system, np.eye(n_classes + 1)[-1], maxiter=30 * n_classes)[0]
     return shares / shares.sum(axis=1, keepdims=True)

@@ -82,8 +82,7 @@ class Grid:
         weights = np.ones(len(cells)) if part.weights is None else part.weights.copy()
         ends = np.array([0, len(cells)])
         if part.groups is not None:
-            codes = part.groups.astype(np.min_scalar_type(part.n_groups))
-            order = codes.argsort(kind="stable")
+            order = part.by_group()
             cells, weights = cells[order], weights[order]
             ends = np.append(0, np.bincount(part.groups).cumsum())
         return csr_array((weights, cells, ends), shape=shape)

@@ -1,7 +1,9 @@
 """A bounded piece of a data set, and totals over pieces that add up group by group."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,6 +59,10 @@ class Part:
                 None if self.groups is None else self.groups[rows],
             )
 
+    def by_group(self) -> Array:
+        """The order that sorts the rows by group. Small integers get NumPy's radix sort."""
+        return np.asarray(self.groups, np.min_scalar_type(self.n_groups)).argsort(kind="stable")
+
     def sizes(self) -> Array:
         """Per group: the number of items, their total weight and their total squared weight."""
         items = total = squares = self._total(self.counts)
@@ -76,7 +82,7 @@ def encode_groups(groups: Any, n_items: int, name: str = "groups") -> tuple[list
 
     Several keys (a data frame, a dict or tuple of columns, or a 2-D array) give tuples.
     """
-    columns = [find_codes(check_column(c, n_items, name)) for c in key_columns(groups, n_items)]
+    columns = [_encode_key(c, n_items, name) for c in key_columns(groups, n_items)]
     values, codes = columns[0]
     keys = _as_keys(values)
     if len(columns) > 1:
@@ -87,6 +93,18 @@ def encode_groups(groups: Any, n_items: int, name: str = "groups") -> tuple[list
         keys = [(*keys[pair // len(extra)], extra[pair % len(extra)]) for pair in pairs.tolist()]
     _check_group_limit(len(keys))
     return keys, codes
+
+
+def _encode_key(column: Any, n_items: int, name: str) -> tuple[Array, Array]:
+    """One key's sorted values and codes. Text is hashed, so that only its distinct values sort."""
+    array = np.asarray(column, dtype=object if isinstance(column, list | tuple) else None)
+    if array.shape == (n_items,) and n_items and isinstance(array[0], str):
+        positions: dict[Any, int] = defaultdict(count().__next__)
+        codes = np.fromiter(map(positions.__getitem__, array.tolist()), np.intp, n_items)
+        if all(isinstance(key, str) for key in positions):
+            values, ranks = np.unique(list(positions), return_inverse=True)
+            return values, ranks[codes]
+    return find_codes(check_column(column, n_items, name))
 
 
 def key_columns(groups: Any, n_items: int) -> list[Any]:

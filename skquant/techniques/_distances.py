@@ -19,6 +19,7 @@ from skquant._solvers import (
     project_to_simplex,
 )
 from skquant._typing import Array
+from skquant.joint import normalize
 
 # A smooth distance, bin by bin: its value, slope and curvature in the mixture's mass.
 Terms = Callable[[Array, Array], tuple[Array, Array, Array]]
@@ -40,7 +41,9 @@ def _likelihood_terms(mixed: Array, observed: Array) -> tuple[Array, Array, Arra
     return mixed - observed * np.log(mixed), 1 - ratio, ratio / mixed
 
 
-def _minimize_smooth(terms: Terms, means: Array, observed: Array, weights: Any = 1.0) -> Array:
+def _minimize_smooth(
+    terms: Terms, means: Array, observed: Array, weights: Any = 1.0, start: Any = 0
+) -> Array:
     n_groups, n_classes = len(observed), means.shape[-1]
     means, observed = means.reshape(-1, n_classes) + 1e-15, observed.reshape(n_groups, -1)
     if n_classes == 2:
@@ -58,7 +61,7 @@ def _minimize_smooth(terms: Terms, means: Array, observed: Array, weights: Any =
         hessians = np.array([(means.T * row) @ means for row in curvature])
         return value.sum(axis=1), slope @ means, hessians + 1e-9 * np.eye(n_classes)
 
-    return minimize_on_simplex(evaluate, np.full((n_groups, n_classes), 1 / n_classes))
+    return minimize_on_simplex(evaluate, normalize(start + np.full((n_groups, n_classes), 1e-5)))
 
 
 topsoe = partial(_minimize_smooth, _topsoe_terms)
@@ -74,7 +77,7 @@ def hellinger(means: Array, observed: Array) -> Array:
             break
         before, wanted = shares[is_open], observed[is_open]
         weights = (1 / _channel_distances(means, wanted, before)).repeat(means.shape[1], axis=1)
-        step = _minimize_smooth(_hellinger_terms, means, wanted, weights) - before
+        step = _minimize_smooth(_hellinger_terms, means, wanted, weights, before) - before
         # Where the distance is nearly flat, reweighting creeps, so longer steps are tried too.
         trials = np.array([project_to_simplex(before + 3**k * step) for k in range(6)])
         distances = [_channel_distances(means, wanted, each).sum(axis=1) for each in trials]

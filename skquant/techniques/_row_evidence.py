@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from skquant._solvers import minimize_on_simplex
 from skquant._typing import Array
 from skquant.joint import normalize
 
+_BLOCK_VALUES = 2**16
 _WARM_UP_ROWS = 3000  # for each class
 # Densities in [2**-31, 1] are kept in two bytes: five bits of a float32's exponent and eleven of
 # its fraction. NumPy's own half precision has too little range, and converts ten times slower.
@@ -61,7 +62,7 @@ def _read_rows(densities: Callable[[Array], Array], part: Part) -> _Rows:
         filled += len(values)
     weights, ends = part.weights, np.array([0, filled])
     if part.groups is not None:
-        order = part.groups.argsort(kind="stable")
+        order = part.by_group()
         packed, weights = packed.take(order, axis=1), None if weights is None else weights[order]
         ends = np.append(0, np.bincount(part.groups).cumsum())
     return _Rows(part.keys, part.sizes(), packed, weights, ends)
@@ -77,27 +78,30 @@ def _thin(stride: int, rows: _Rows) -> _Rows:
 
 
 def _row_terms(keys: list[Any] | None, shares: Array, rows: _Rows) -> Array:
-    """Each group's weight, log likelihood, gradient and information."""
-    n_classes = shares.shape[1]
-    terms = np.zeros((rows.n_groups, 2 + n_classes + n_classes**2))
+    """Each group's sums of products of: 1, the log likelihood, and its slope for each class."""
+    n_classes, n_items = rows.packed.shape
+    terms = np.zeros((rows.n_groups, n_classes + 2, n_classes + 2))
     own_shares = shares[key_positions(rows.keys, keys)].astype(np.float32)
-    step = 2**17 // n_classes
-    for group, (start, stop) in enumerate(pairwise(rows.ends.tolist())):
-        for first in range(start, stop, step):
-            span = slice(first, min(first + step, stop))
-            ratios = rows.densities(span)
-            mixed = own_shares[group] @ ratios
-            ratios *= 1 / mixed
-            # Subtracting 1 changes nothing on the simplex, and keeps weak signals precise.
-            ratios -= 1
-            roots = np.ones_like(mixed)
-            if rows.weights is not None:
-                roots = np.sqrt(rows.weights[span] / (rows.sizes[group, 1] or 1), dtype=np.float32)
-                ratios *= roots
-            sums = (roots @ roots, roots**2 @ np.log(mixed)), ratios @ roots, ratios @ ratios.T
-            unit = 1.0 if rows.weights is None else rows.sizes[group, 1]
-            terms[group] += unit * np.concatenate(sums, axis=None, dtype=float)
-    return terms
+    units = np.ones(len(terms)) if rows.weights is None else np.maximum(rows.sizes[:, 1], 1e-300)
+    step = _BLOCK_VALUES // n_classes
+    for first in range(0, n_items, step):
+        span = slice(first, min(first + step, n_items))
+        low, last = rows.ends.searchsorted([first, span.stop - 1], side="right") - 1
+        ends = rows.ends[low : last + 2].clip(first, span.stop) - first
+        runs = list(enumerate(starmap(slice, pairwise(ends.tolist())), start=low))
+        densities = rows.densities(span)
+        mixed = np.concatenate([own_shares[group] @ densities[:, run] for group, run in runs])
+        columns = np.empty((n_classes + 2, len(mixed)), np.float32)
+        columns[0] = 1
+        np.log(mixed, out=columns[1])
+        np.multiply(densities, 1 / mixed, out=columns[2:])
+        # Subtracting 1 changes nothing on the simplex, and keeps weak signals precise.
+        columns[2:] -= 1
+        if rows.weights is not None:
+            weights = rows.weights[span] / units[low : last + 1].repeat(np.diff(ends))
+            columns *= np.sqrt(weights, dtype=np.float32)
+        terms[low : last + 1] += [columns[:, run] @ columns[:, run].T for _, run in runs]
+    return terms.reshape(len(terms), -1) * units[:, None]
 
 
 class RowEvidence:
@@ -111,12 +115,13 @@ class RowEvidence:
     def _evaluate(self, rows: Stream, shares: Array) -> tuple[Array, Array, Array]:
         """Minus the mean log likelihood, with its gradient and Hessian on the simplex."""
         terms = rows.total(partial(_row_terms, self.keys, shares)).values[0]
-        means, n_classes = terms[:, 1:] / np.maximum(terms[:, :1], 1e-300), shares.shape[1]
-        information = means[:, 1 + n_classes :].reshape(-1, n_classes, n_classes)
+        n_classes = shares.shape[1]
+        means = (terms / np.maximum(terms[:, :1], 1e-300)).reshape(len(terms), n_classes + 2, -1)
+        information = means[:, 2:, 2:]
         # The ridge outweighs rounding, and the constant fills the direction off the simplex.
         information *= 1 + 1e-5 * np.eye(n_classes)
         floor = np.maximum(np.einsum("gii->gi", information).min(axis=1), 1e-9)[:, None, None]
-        return -means[:, 0], -means[:, 1 : 1 + n_classes], information + floor
+        return -means[:, 0, 1], -means[:, 0, 2:], information + floor
 
     def maximize(self, start: Array) -> Array:
         shares = np.tile(start, (len(self.sizes), 1))
