@@ -102,7 +102,7 @@ class ScoreStrata:
             order = np.arctan2(wanted / wanted.sum(), have).argsort() if view else slice(None)
             factors = np.empty(len(have))
             worth = effective_size(weights) / self.cluster_effect
-            factors[order] = _pooled_ratios(
+            factors[order] = pooled_ratios(
                 have[order] * worth, wanted[order] * (size / wanted.sum())
             )
             weights = weights * factors[members]
@@ -115,7 +115,7 @@ class ScoreStrata:
         return all((np.bincount(members, None, len(n)) <= n + 1e-6).all() for members, n in views)
 
 
-def _pooled_ratios(sample: Array, population: Array) -> Array:
+def pooled_ratios(sample: Array, population: Array) -> Array:
     """``population / sample``, pooled over runs of strata by binary segmentation."""
     sums = np.zeros((2, len(sample) + 1))
     np.cumsum([sample, population], axis=1, out=sums[:, 1:])

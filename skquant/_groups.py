@@ -83,7 +83,7 @@ def estimate_by_group(
     low = high = np.full_like(target.prevalence, np.nan)
     if drawn is not None:
         low, high = share_bounds(drawn, target.prevalence, target.effective_sizes, request)
-    keys = _key_array(target.keys or [])
+    keys = key_array(target.keys or [])
     return GroupEstimates(
         prevalence=target.prevalence,
         low=low,
@@ -98,7 +98,7 @@ def estimate_by_group(
         replicates=None if drawn is None else drawn.widest().transpose(2, 0, 1),
         label_share=None if drawn is None else drawn.label_share,
         groups=keys,
-        key_names=_key_names(groups, len(keys[0]) if isinstance(keys[0], tuple) else 1),
+        key_names=name_keys(groups, len(keys[0]) if isinstance(keys[0], tuple) else 1),
         _draws=drawn,
         _request=request,
     )
@@ -141,11 +141,11 @@ def _join(draws: list[Replicates]) -> Replicates:
     return Replicates(by_scope, label_share, np.concatenate(rates))
 
 
-def _key_array(keys: list[Any]) -> Array:
+def key_array(keys: list[Any]) -> Array:
     return np.fromiter(keys, dtype=object) if isinstance(keys[0], tuple) else np.array(keys)
 
 
-def _key_names(groups: Any, n_keys: int) -> list[str]:
+def name_keys(groups: Any, n_keys: int) -> list[str]:
     names = list(groups) if isinstance(groups, dict) else column_names(groups)
     if names is None and n_keys == 1:
         names = [None if hasattr(groups, "chunks") else getattr(groups, "name", None) or "group"]

@@ -81,14 +81,15 @@ class Reader:
     def parts(self, chunk: Chunk, name: str, weight_name: str, start: int = 0) -> Iterator[Part]:
         if isinstance(chunk.items, ScoreCounts):
             chunk = chunk._replace(items=chunk.items.scores, counts=chunk.items.counts)
-        names = (name, "counts", weight_name, "groups")
+        group_name = "base_groups" if weight_name == "base_weight" else "groups"
+        names = (name, "counts", weight_name, group_name)
         check_same_index(**dict(zip(names, chunk, strict=True)))
         scores = self.scores(chunk.items, name)
         counts = _column(chunk.counts, len(scores), "counts")
         exposure = _column(chunk.exposure, len(scores), weight_name)
         keys = [] if chunk.groups is None else key_columns(chunk.groups, len(scores))
         for key in keys:
-            check_length(key, len(scores), "groups")
+            check_length(key, len(scores), group_name)
         step = _PART_ROWS if scores.ndim == 1 else 2 * _PART_ROWS // scores.shape[1]
         for first in range(0, len(scores), step):
             rows, at = slice(first, first + step), start + first
@@ -100,7 +101,7 @@ class Reader:
                 part.exposure = check_weights(exposure[rows], n_rows, weight_name, at)
             if keys:
                 sliced = {k: getattr(key, "iloc", key)[rows] for k, key in enumerate(keys)}
-                part.keys, part.groups = encode_groups(sliced, n_rows)
+                part.keys, part.groups = encode_groups(sliced, n_rows, group_name)
             yield part
 
 

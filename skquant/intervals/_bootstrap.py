@@ -144,7 +144,7 @@ def bootstrap(
         (b, min(batch_size, request.n_resamples - b))
         for b in range(0, request.n_resamples, batch_size)
     ]
-    seeds = _group_seeds(target)
+    seeds = seed_groups(target.prevalence, target.sizes)
     chunks = [range(g, min(g + chunk_size, n_groups)) for g in range(0, n_groups, chunk_size)]
     jobs = [(chunk, batch) for chunk in chunks for batch in batches]
     calls = [
@@ -161,11 +161,7 @@ def bootstrap(
     for (chunk, (first, size)), (result, reversals) in zip(jobs, results, strict=True):
         shares[:, chunk.start : chunk.stop, :, first : first + size] = result
         reversal_rate[chunk] += reversals / request.n_resamples
-    variances = np.array([each.var(axis=2).sum(axis=1) for each in shares], dtype=float)
-    label_share = np.minimum(variances[0] / np.maximum(variances[1:].max(axis=0), 1e-300), 1)
-    return Replicates(
-        dict(zip(request.scopes, shares[1:], strict=True)), label_share, reversal_rate
-    )
+    return Replicates.of(shares, request, reversal_rate)
 
 
 def run_calls(calls: list[Any], n_jobs: int | None, is_quick: bool, prefer: str) -> list[Any]:
@@ -175,11 +171,11 @@ def run_calls(calls: list[Any], n_jobs: int | None, is_quick: bool, prefer: str)
     return list(Parallel(n_jobs=n_jobs, prefer=prefer)(calls))
 
 
-def _group_seeds(target: Extrapolation) -> list[tuple[int, int]]:
+def seed_groups(prevalence: Array, sizes: Array) -> list[tuple[int, int]]:
     """Seeds from each group's own data, so that its interval is the same in a call of its own."""
     seen: dict[int, int] = {}
     seeds = []
-    for row in np.column_stack([target.prevalence, target.sizes]).round(5) + 0.0:
+    for row in np.column_stack([prevalence, sizes]).round(5) + 0.0:
         mark = crc32(row.tobytes())
         seen[mark] = seen.get(mark, 0) + 1
         seeds.append((mark, seen[mark]))

@@ -1,6 +1,7 @@
 """From replicates to bounds."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -61,6 +62,13 @@ class Replicates:
     label_share: Array | None = None  # (n_groups,): the part of the variance due to the labels
     # (n_groups,): how often the scores speak for the classes the other way around
     reversal_rate: Array | None = None
+
+    @classmethod
+    def of(cls, draws: Array, request: Request, reversal_rate: Array | None = None) -> Self:
+        """From draws without the target's own noise, followed by those for each scope."""
+        variances = np.array([each.var(axis=2).sum(axis=1) for each in draws], dtype=float)
+        label_share = np.minimum(variances[0] / np.maximum(variances[1:].max(axis=0), 1e-300), 1)
+        return cls(dict(zip(request.scopes, draws[1:], strict=True)), label_share, reversal_rate)
 
     def widest(self) -> Array:
         """The replicates of the scope that varies most in each group."""

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from skquant._callers import refuse_sliced_base, through_pipeline
-from skquant._groups import _key_array, _key_names
+from skquant._groups import key_array, name_keys
 from skquant._scores.parts import Part, encode_groups
 from skquant._scores.stream import Stream, open_stream
 from skquant._target import Target
@@ -145,7 +145,7 @@ class LearnedShift(BaseQuantifier):
         groups = np.zeros(calibrated.n_labels, dtype=np.intp)
         if sample_groups is not None:
             keys, groups = encode_groups(sample_groups, calibrated.n_labels, "sample_groups")
-            names = _key_names(sample_groups, len(keys[0]) if isinstance(keys[0], tuple) else 1)
+            names = name_keys(sample_groups, len(keys[0]) if isinstance(keys[0], tuple) else 1)
         if base is None:
             rows = calibrated.scores, None, calibrated.given_weights + 1e-100
             base = in_memory(calibrated, *rows, keys, groups, "scores")
@@ -243,7 +243,7 @@ class LearnedShift(BaseQuantifier):
         stream = in_memory(calibrated, scores, None, None, keys, codes, "scores")
         doubts = self._model.estimate(self._model.reader.read(stream))[1:]
         rng = check_rng(random_state)
-        return plan_labels(scores, _key_array(keys), codes, labeled, n, *doubts, rng)
+        return plan_labels(scores, key_array(keys), codes, labeled, n, *doubts, rng)
 
 
 def _refuse_method(method: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skquant._groups import _key_names
+from skquant._groups import name_keys
 from skquant._typing import Array
 
 _ISO_DATE = re.compile(r"\d{4}-(0[1-9]|1[0-2])(-\d\d([T ]\d\d(:\d\d){0,2})?)?")
@@ -26,12 +26,12 @@ def check_groups(base_scores: Any, sample_groups: Any, base_groups: Any) -> None
             "sample_groups with base_scores needs base_groups too, since the shift is learned "
             "from each group's scores. Pass the group of every base item."
         )
-    check_key_order(_key_names(sample_groups, 0), base_groups, "base_groups")
+    check_key_order(name_keys(sample_groups, 0), base_groups, "base_groups")
 
 
 def check_key_order(names: list[str], groups: Any, argument: str) -> None:
     """Keys are matched by position, so the same names in another order would match wrongly."""
-    given = _key_names(groups, 0)
+    given = name_keys(groups, 0)
     if given != names and sorted(given) == sorted(names):
         raise ValueError(
             f"{argument} has the keys {given}, but sample_groups has them as {names}. Pass them "

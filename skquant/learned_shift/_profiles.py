@@ -166,16 +166,11 @@ class ProfileReader:
         return evidence, totals, np.zeros(len(totals))
 
     def _read_cells(self, stream: Stream) -> tuple[Any, Array, Array]:
-        is_beyond = []
-
-        def densities(scores: Array) -> Array:
-            is_beyond.append(scores != scores.clip(*self.labeled_range))
-            return self._densities(scores)
-
-        evidence = CellEvidence(stream, densities, self.grid)
+        evidence = CellEvidence(stream, self._densities, self.grid)
+        is_beyond = evidence.scores != evidence.scores.clip(*self.labeled_range)
         chances = evidence.densities * self.base_shares
         spreads = chances.prod(axis=1)
-        beyond, whole = (evidence.counts @ np.column_stack([spreads * is_beyond[0], spreads])).T
+        beyond, whole = (evidence.counts @ np.column_stack([spreads * is_beyond, spreads])).T
         return evidence, (evidence.counts @ on_nodes(modeled(chances))).toarray(), beyond / whole
 
 

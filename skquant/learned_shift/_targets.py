@@ -12,7 +12,7 @@ from skquant._calibrated import Calibrated
 from skquant._scores.stream import Stream
 from skquant._target import Target
 from skquant._typing import Array
-from skquant.intervals._bootstrap import _group_seeds, run_calls
+from skquant.intervals._bootstrap import run_calls, seed_groups
 from skquant.intervals._bounds import Replicates, Request
 from skquant.learned_shift._envelope import Envelope
 from skquant.learned_shift._model import ShiftModel
@@ -44,7 +44,7 @@ def draw_groups(
     model: ShiftModel, target: Target, request: Request, entropy: int, n_jobs: int | None
 ) -> Replicates:
     chunks = _by_chunk(model, target, request, entropy, n_jobs, lambda draws, _: draws)
-    drawn = _as_replicates(np.concatenate(chunks, axis=1), request)
+    drawn = Replicates.of(np.concatenate(chunks, axis=1), request)
     if envelope := target.summary.envelope:
         drawn.by_scope = envelope.widen(drawn.by_scope, request, entropy, n_jobs)
     return drawn
@@ -56,7 +56,7 @@ def draw_total(
     """The groups as one data set, without holding all their draws at once."""
     add_up = partial(_add_up, target.sizes[:, 1] / target.sizes[:, 1].sum())
     chunks = _by_chunk(model, target, request, entropy, n_jobs, add_up)
-    return _as_replicates(np.sum(chunks, axis=0), request)
+    return Replicates.of(np.sum(chunks, axis=0), request)
 
 
 def _add_up(parts: Array, draws: Array, groups: Array) -> Array:
@@ -73,7 +73,7 @@ def _by_chunk(
 ) -> list[Any]:
     """``summarize(draws, groups)`` for each run of groups."""
     profiles = target.summary.profiles
-    seeds: Array = np.array(_group_seeds(target))  # type: ignore[arg-type]
+    seeds: Array = np.array(seed_groups(target.prevalence, target.sizes))
 
     def draw(some: Profiles, groups: Array) -> Array:
         draws = model.draw(some, request.scopes, request.n_resamples, entropy, seeds[groups])
@@ -82,9 +82,3 @@ def _by_chunk(
     chunks = model.chunks(profiles, request.n_resamples)
     calls = [delayed(draw)(profiles.take(groups), groups) for groups in chunks]
     return run_calls(calls, n_jobs, len(calls) == 1, "threads")
-
-
-def _as_replicates(draws: Array, request: Request) -> Replicates:
-    variances = np.array([each.var(axis=2).sum(axis=1) for each in draws], dtype=float)
-    label_share = np.minimum(variances[0] / np.maximum(variances[1:].max(axis=0), 1e-300), 1)
-    return Replicates(dict(zip(request.scopes, draws[1:], strict=True)), label_share)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import chdtrc, expit
 
 from skquant._calibrated import Calibrated
-from skquant._design import _pooled_ratios, effective_size, local_weights
+from skquant._design import effective_size, local_weights, pooled_ratios
 from skquant._typing import Array
 from skquant.learned_shift._profiles import NODES, Histograms, on_nodes
 
@@ -39,7 +39,7 @@ def score_tilts(chances: Array, groups: Array, worth: Array, histograms: Histogr
     labeled = (worth @ on_nodes(chances)).reshape(len(chances), -1)
     items = _ITEMS_PER_LABEL * np.bincount(groups, worth) @ histograms.mass
     ratios = [
-        np.interp(own, expit(NODES), _pooled_ratios(*counts))
+        np.interp(own, expit(NODES), pooled_ratios(*counts))
         for own, *counts in zip(chances, labeled, items, strict=True)
     ]
     tilts = np.minimum(np.array(ratios) / _ITEMS_PER_LABEL, _MOST_TILT) + 1e-9

@@ -20,8 +20,8 @@ class CellEvidence:
 
     def __init__(self, stream: Stream, densities: Densities, grid: Grid) -> None:
         self.keys, self.sizes, (counts,) = summarize(stream, grid.count)
-        scores, self.counts = grid.compact(counts)
-        self.densities = densities(scores) + _FLOOR
+        self.scores, self.counts = grid.compact(counts)
+        self.densities = densities(self.scores) + _FLOOR
 
     def _derivatives(self) -> Callable[[Array], tuple[Array, Array]]:
         first, second = self.densities.T
