@@ -25,6 +25,7 @@ from skquant import diagnostics
 POOL, BASE, HUGE, PERIODS = 20_000, 20_000, 50_000_000, 36
 NO_BASE = "equal, weights for a base"
 DESIGNS = list(product((100, 500, 2000), ("random", "auto", "equal", NO_BASE), (False, True)))
+MIN_CELL = 80  # the fewest runs for which a cell's rate is shown
 FACTORS = ["population", "labels", "sample", "target"]
 TESTS = ["fit", "second-sample", "two-classifiers", "change"]
 PARTS = [*TESTS, "paper", "real-series"]
@@ -212,8 +213,12 @@ def measure(pools: list[Population], tests: list[str], repeats: int) -> pd.DataF
         described = (f"{n_labels:,} labels", method, "huge target" if is_huge else "small target")
         for (test, case), alarm in cases(Run(population, *design, rng)).items():
             if test in tests and (repeat % 4 == 0 or not case.startswith("power")):
-                rows.append((test, case, alarm(), population.name, *described))
-    return pd.DataFrame(rows, columns=["test", "case", "alarm", *FACTORS]).dropna()
+                rows.append(
+                    (test, case, alarm(), population.scores.ndim == 2, population.name, *described)
+                )
+    return pd.DataFrame(
+        rows, columns=["test", "case", "alarm", "has_many_classes", *FACTORS]
+    ).dropna()
 
 
 def print_rates(runs: pd.DataFrame) -> None:
@@ -222,6 +227,10 @@ def print_rates(runs: pd.DataFrame) -> None:
         rates = pd.concat(
             own.pivot_table("alarm", factor, "case", sort=False) for factor in FACTORS
         )
+        # An average can hide a fault that needs several conditions at once.
+        cells = own.groupby(["case", "has_many_classes", "labels", "sample"])["alarm"]
+        cell_rates = cells.mean()[cells.size() >= MIN_CELL].groupby("case")
+        rates.loc["highest cell"], rates.loc["lowest cell"] = cell_rates.max(), cell_rates.min()
         by_case = own.groupby("case")["alarm"]
         rates.loc["all"] = by_case.mean()
         rows = [(name, *(f"{rate:.1%}" for rate in row)) for name, row in rates.iterrows()]
@@ -260,7 +269,7 @@ def print_paper_scenarios(repeats: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", help="tables of scores; by default, simulations only")
-    parser.add_argument("--repeats", type=int, default=8, help="for each population and design")
+    parser.add_argument("--repeats", type=int, default=12, help="for each population and design")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--population", nargs="+", help="by default, all")
     options = parser.parse_args()
@@ -268,7 +277,7 @@ def main() -> None:
     if tests := [test for test in TESTS if test in options.only]:
         print_rates(measure(pools, tests, options.repeats))
     if "paper" in options.only:
-        print_paper_scenarios(25 * options.repeats)
+        print_paper_scenarios(200)
     if "real-series" in options.only and options.folder:
         print_natural_series(options.folder)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 from scipy.stats import binom
 
 import skquant as sq
@@ -71,3 +72,22 @@ def test_uneven_exposure_raises_few_false_alarms():
             [not diagnostics.check_fit(q, target, sample_weight=views).passed, not change.passed]
         )
     assert np.sum(alarms, axis=0).max() <= MOST_ALARMS
+
+
+def test_many_classes_sampled_by_class_and_score_raise_few_false_alarms():
+    rng, alarms, misses = np.random.default_rng(3), 0, 0
+
+    def sample(shares, separation=(1.0, 2.5, 4.0)):
+        """The classes differ in how sure the classifier is, so their strata differ in size."""
+        labels = rng.choice(3, 10_000, p=shares)
+        scores = softmax(rng.normal(np.eye(3)[labels] * separation), axis=1)
+        rows = sq.select_calibration_sample(scores, 1500, method="equal", random_state=rng).indices
+        return scores[rows], labels[rows], scores
+
+    for _ in range(RUNS // 3):
+        q = sq.MaximumLikelihood().fit(*sample([0.6, 0.3, 0.1]))
+        shifted, changed = sample([0.1, 0.3, 0.6]), sample([0.1, 0.3, 0.6], separation=2.5)
+        alarms += not diagnostics.check_second_sample(q, *shifted, n_resamples=20).passed
+        misses += diagnostics.check_second_sample(q, *changed, n_resamples=20).passed
+    assert alarms <= binom.isf(0.01, RUNS // 3, 0.05)
+    assert misses == 0

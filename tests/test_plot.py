@@ -15,6 +15,7 @@ from sklearn.preprocessing import FunctionTransformer
 import skquant as sq
 from skquant import plot
 from skquant.diagnostics import compare_assumptions
+from skquant.model_selection import evaluate_bags
 
 Figure = pytest.importorskip("matplotlib.figure").Figure
 QUICK = {"n_resamples": 100, "random_state": 0}
@@ -214,6 +215,11 @@ class TestGroups:
         assert_allclose(x, np.bincount(WEEKS, views * TRUTH) / np.bincount(WEEKS, views))
         expected = sq.estimate_by_group(q, TARGET, WEEKS, sample_weight=views, n_resamples=0)
         assert_allclose(y, expected.prevalence[:, 1])
+
+    def test_bags_bring_their_own_truth(self, q):
+        bags = evaluate_bags(q, TARGET, TRUTH, shift="label", random_state=0)
+        x, y = plot.TrueVsEstimatedDisplay.from_result(bags, ax=axes()).ax_.lines[0].get_data()
+        assert_array_equal((x, y), (bags.true[:, 1], bags.estimated[:, 1]))
 
     def test_plain_shares_give_their_mean_error(self):
         display = plot.TrueVsEstimatedDisplay.from_result([0.2, 0.5], [0.1, 0.7], ax=axes())

@@ -58,9 +58,9 @@ class Bands:
 
     def count(self, stream: Stream, *more: Any) -> tuple[Any, Array, Array, list[Any]]:
         """The groups' keys, shares and effective sizes (n_groups, n_bands), and ``more`` totals."""
-        statistic = partial(_with_squares, self.calibrated.smooth_total(self._bins))
+        statistic = partial(_with_squares, self.calibrated.smooth_total(self._bins), self._merge)
         keys, sizes, (totals, *others) = summarize(stream, statistic, *more)
-        mass, squares = (each @ self._merge for each in np.hsplit(totals, 2))
+        mass, squares = np.hsplit(totals, 2)
         shares, squares = mass / sizes[:, 1:2], squares / sizes[:, 1:2] ** 2
         effective = _local_sizes(shares, squares, self._bins.shape[0])
         return keys, shares, effective, [each / sizes[:, 1:2] for each in others]
@@ -101,11 +101,11 @@ def top_score(scale: Scale, scores: Array) -> Array:
     return scale.linear(scores) if scores.ndim == 1 else scale.linear(scores).max(axis=1)
 
 
-def _with_squares(statistic: Any, part: Part) -> Array:
-    totals = statistic(part)
+def _with_squares(statistic: Any, merge: Array, part: Part) -> Array:
+    totals = statistic(part) @ merge
     if part.exposure is None:
         return np.hstack([totals, totals])
-    return np.hstack([totals, statistic(replace(part, exposure=part.exposure**2))])
+    return np.hstack([totals, statistic(replace(part, exposure=part.exposure**2)) @ merge])
 
 
 def _local_sizes(shares: Array, squares: Array, n_views: int) -> Array:

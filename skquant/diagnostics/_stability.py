@@ -15,13 +15,18 @@ from skquant._typing import Array
 from skquant.calibration import AutoCalibrator
 from skquant.diagnostics._results import two_sided
 
+_SLIGHT_REWEIGHTING = 0.05
 
-def curve_p_values(first: Calibrated, second: Calibrated) -> Array:
-    """For each class: whether items with like scores differ in its level, or in its slope."""
+
+def curve_p_values(first: Calibrated, second: Calibrated, factors: Array | None = None) -> Array:
+    """For each class: whether items with like scores differ in its level, or in its slope.
+
+    ``factors`` multiply the first sample's classes beforehand.
+    """
     samples = first, second
     scores = np.concatenate([each.scores for each in samples])
     codes = np.concatenate([each.labels.codes for each in samples])
-    weights = np.concatenate([_curve_weights(each) for each in samples])
+    weights = np.r_[_curve_weights(first, factors), _curve_weights(second, None)]
     labels = Labels(first.labels.classes, codes, None, None)
     pooled = Calibrated(first.reader, scores, labels, Design(weights), AutoCalibrator())
     is_second = np.arange(len(codes)) >= first.n_labels
@@ -39,13 +44,21 @@ def curve_p_values(first: Calibrated, second: Calibrated) -> Array:
         for terms in (level, level * (ranks - center)):
             observed = terms * (pooled.hits[:, k] - chance)
             shown = sum(map(_variance, samples, np.split(observed, [first.n_labels])))
-            z_scores.append(observed.sum() / np.sqrt(max(shown, terms**2 @ noise, 1e-12)))
+            predicted = terms**2 @ noise
+            # The sum moves in steps of one label, hence a continuity correction.
+            excess = max(abs(observed.sum()) - np.sqrt(predicted / noise.sum()) / 2, 0)
+            z_scores.append(excess / np.sqrt(max(shown, predicted, 1e-12)))
     return two_sided(z_scores)
 
 
 def density_p_values(first: Calibrated, second: Calibrated) -> Array:
     """For each class in both samples: whether its scores differ in location, or in spread."""
     samples, z_scores = (first, second), []
+    if first.n_classes > 2 and any(map(_was_reweighted, samples)):
+        # Weights recovered from rows match the top score and the top class, but not each pair of
+        # them, so they distort a class's density. What stable densities imply of the curve can
+        # be tested without any weights.
+        return curve_p_values(first, second, second.prevalence / (first.prevalence + 1e-12))
     for k in range(first.n_classes):
         members = [each.weights * each.hits[:, k] for each in samples]
         if not all(each.any() for each in members):
@@ -73,8 +86,12 @@ def density_p_values(first: Calibrated, second: Calibrated) -> Array:
     return two_sided(z_scores)
 
 
-def _curve_weights(sample: Calibrated) -> Array:
-    weights = sample.given_weights
+def _was_reweighted(sample: Calibrated) -> bool:
+    return np.abs(sample.weights - sample.given_weights).sum() > _SLIGHT_REWEIGHTING
+
+
+def _curve_weights(sample: Calibrated, factors: Array | None) -> Array:
+    weights = sample.given_weights * (1 if factors is None else factors[sample.labels.codes])
     weights = local_weights(sample.scores, weights) if sample.n_classes == 2 else weights
     return weights * effective_size(weights) / weights.sum()
 
