@@ -12,7 +12,14 @@ from joblib import Parallel, delayed
 from scipy.stats import qmc
 
 import skquant as sq
-from benchmarks.common import TWO_CLASS_TABLES, load_peers, load_table, print_table
+from benchmarks.common import (
+    MANY_CLASS_TABLES,
+    TWO_CLASS_TABLES,
+    draw_bag,
+    load_peers,
+    load_table,
+    print_table,
+)
 from skquant.datasets import SCENARIOS, make_scenario
 
 TECHNIQUES = {
@@ -171,6 +178,24 @@ def report(cells, coverage, width, refusals, show_cells):
     print_table(["unweighted cells: coverage, width", "skquant", *PEERS], rows)
 
 
+def many_classes(folder, name, repeats, seed):
+    """Coverage and width under label shift, with 1,000 labels from the default sampler."""
+    rng, results = np.random.default_rng(seed), []
+    scores, labels, _ = load_table(folder, name)
+    for _ in range(repeats):
+        base = rng.integers(len(labels), size=10_000)
+        rows = base[sq.select_calibration_sample(scores[base], 1000, random_state=rng).indices]
+        q = sq.MaximumLikelihood().fit(scores[rows], labels[rows], scores[base])
+        shares = rng.dirichlet(np.ones(scores.shape[1]))
+        target = scores[draw_bag(labels, shares, 5000, rng)]
+        options = {"scope": "population", "random_state": rng}
+        each, joint = (q.predict_interval(target, simultaneous=s, **options) for s in (False, True))
+        hits = [(result.low <= shares) & (shares <= result.high) for result in (each, joint)]
+        results.append([hits[0].mean(), np.mean(each.high - each.low), hits[1].all()])
+    coverage, width, all_covered = np.mean(results, axis=0)
+    return name, f"{coverage:.1%}", f"{100 * width:.1f}", f"{all_covered:.1%}"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables")
@@ -187,6 +212,13 @@ def main():
         for number, cell in enumerate(cells)
     )
     report(cells, *map(np.array, zip(*results, strict=True)), args.each)
+    print_table(
+        ["many classes", "coverage", "mean width (points)", "simultaneous coverage"],
+        Parallel(args.jobs)(
+            delayed(many_classes)(args.tables, name, args.repeats, args.seed)
+            for name in MANY_CLASS_TABLES
+        ),
+    )
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse, vstack
 
-from skquant._design import Design, ScoreStrata, effective_size, local_weights
+from skquant._design import Design, ScoreStrata, effective_size
 from skquant._scores.features import EqualBins, Features
 from skquant._scores.grid import Grid
 from skquant._scores.labels import Labels
@@ -77,8 +77,8 @@ class Calibrated:
     def curve_weights(self) -> Array:
         """How many independent labels each item counts for in fitting the curve."""
         weights = self.given_weights
-        if self.follows_labels and self.expects_base and self.n_classes == 2 and np.ptp(weights):
-            weights = local_weights(self.scores, weights)
+        if self.follows_labels and self.expects_base and self.n_classes == 2:
+            weights = self.design.weights_beyond_score(self.scores)
         worth = effective_size(weights) / self.cluster_effect
         return weights * (worth / weights.sum())
 
@@ -168,7 +168,7 @@ class Calibrated:
         order = self.scores.argsort() if self.n_classes == 2 else slice(None)
         mass = (self.fitted * self.weights[:, None])[order]
         if self.base is not None:
-            mass = normalize(mass, axis=0) * self._row_totals[0].sum(axis=0)
+            mass = normalize(mass, axis=0) * normalize(self._row_totals[0].sum(axis=0))
         return JointDistribution(self.scores[order], mass)
 
     @property

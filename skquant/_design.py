@@ -31,6 +31,20 @@ class Design:
             weights = weights if factor is None else weights * factor
         return weights / weights.sum()
 
+    def weights_beyond_score(self, scores: Array) -> Array:
+        """:meth:`weights`, without each factor that the two-class ``scores`` explain.
+
+        Others stay whole: their local mean depends on the labels, so dividing by it adds bias.
+        """
+        weights = np.ones(len(scores))
+        for factor in (self.selection, self.exposure):
+            if factor is not None:
+                weights = weights * factor
+                local = local_weights(scores, weights)
+                if effective_size(local) > max(0.7 * len(scores), 1.2 * effective_size(weights)):
+                    weights = local
+        return weights
+
     def cluster_effect(self, scores: Array, codes: Array) -> float:
         """How many labeled items are worth one independent label."""
         if self.clusters is None:

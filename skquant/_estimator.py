@@ -13,6 +13,7 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from skquant._calibrated import Calibrated
 from skquant._callers import refuse_blind_workers, refuse_sliced_base, through_pipeline
+from skquant._exposure import with_found_exposure
 from skquant._fitting import read_sample
 from skquant._items import assign_classes, match_shares
 from skquant._scores.features import Features
@@ -80,8 +81,8 @@ class PointQuantifier(BaseEstimator, ABC):
         base_weight : array-like of shape (n_base,), optional
             The base items' exposure, such as views. Shares are then shares of exposure.
         exposure : array-like of shape (n_labels,), optional
-            The labeled items' exposure. Without it, items with equal scores are taken to have
-            the same chance of each class whatever their exposure.
+            The labeled items' exposure. Without it, it is looked up in the base by score, and used
+            only if the labels show that it matters.
         clusters : array-like of shape (n_labels,), optional
             Ids of items that were sampled together or are not independent, such as threads.
         strata : array-like of shape (n_labels,), optional
@@ -99,6 +100,7 @@ class PointQuantifier(BaseEstimator, ABC):
         if base_scores is not None:
             refuse_sliced_base(scores, base_scores, calibrated.n_labels)
             base = through_pipeline(self, scores, base_scores)
+            calibrated = with_found_exposure(calibrated, base, base_weight)
             stream = open_stream(sample[0], base, base_weight, None, "base_scores", "base_weight")
         elif base_weight is not None:
             raise ValueError(

@@ -79,7 +79,7 @@ def estimate_by_group(
         np.concatenate([each.sizes for each in targets]),
         np.concatenate([each.prevalence for each in targets]),
     )
-    drawn = _join(draws) if has_bounds else None
+    drawn = Replicates.join(draws) if has_bounds else None
     low = high = np.full_like(target.prevalence, np.nan)
     if drawn is not None:
         low, high = share_bounds(drawn, target.prevalence, target.effective_sizes, request)
@@ -127,18 +127,6 @@ def _split(by_key: Mapping[Any, Any], items: Any, groups: Any, weights: Any) -> 
         own = own if counts is None else ScoreCounts(own, own_counts)
         jobs.append((by_key[key], own, dict(enumerate(own_keys)), own_weights))
     return jobs
-
-
-def _join(draws: list[Replicates]) -> Replicates:
-    if len(draws) == 1:
-        return draws[0]
-    by_scope = {s: np.concatenate([each.by_scope[s] for each in draws]) for s in draws[0].by_scope}
-    shares = [each.label_share for each in draws if each.label_share is not None]
-    rates = [
-        np.zeros(len(d.widest())) if d.reversal_rate is None else d.reversal_rate for d in draws
-    ]
-    label_share = np.concatenate(shares) if len(shares) == len(draws) else None
-    return Replicates(by_scope, label_share, np.concatenate(rates))
 
 
 def key_array(keys: list[Any]) -> Array:

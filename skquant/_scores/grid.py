@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
+from scipy.special import expit
 
 from skquant._scores.features import Features
 from skquant._scores.parts import Part, count_cells
@@ -12,6 +13,7 @@ from skquant._typing import Array
 # odds, so that both tails are resolved as finely as the middle and no logarithm is taken.
 _DROPPED_BITS = 15
 N_CELLS = 2 ** (31 - _DROPPED_BITS)
+_NARROW = 2.0  # probabilities whose middle 80% span less in log odds are stretched first
 _INFINITE_CELL = int(np.float32(np.inf).view(np.uint32)) >> _DROPPED_BITS
 
 
@@ -22,8 +24,13 @@ class Grid:
     """
 
     def __init__(self, scale: Scale, labeled_scores: Array) -> None:
-        self.scale = scale
+        self.scale, self._stretch = scale, None
         ordered = np.sort(labeled_scores)
+        low, high = scale.logits(ordered[[len(ordered) // 10, -1 - len(ordered) // 10]])
+        if scale.is_probability and 0 < high - low < _NARROW:
+            self._stretch = Scale(1, False, center=(low + high) / 2, spread=(high - low) / 4)
+        places = (d for d in (2, 3) if abs(ordered - ordered.round(d)).max() < 1e-7)
+        self._decimals = next(places, 0) if scale.is_probability else 0
         cells = self.locate(ordered)
         starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
         self.labeled_cells = cells[starts]
@@ -31,7 +38,8 @@ class Grid:
 
     def locate(self, scores: Array) -> Array:
         """Each score's cell."""
-        share = self.scale.squash(scores)
+        stretch = self._stretch
+        share = stretch.squash(self.scale.logits(scores)) if stretch else self.scale.squash(scores)
         odds = np.empty(len(scores), dtype=np.float32)
         with np.errstate(divide="ignore", under="ignore"):
             np.divide(share, 1 - share, out=odds, casting="same_kind")
@@ -42,7 +50,12 @@ class Grid:
     def values(self, cells: Array) -> Array:
         """The score that represents each of the sorted ``cells``."""
         bits = (np.minimum(cells, _INFINITE_CELL - 1) << _DROPPED_BITS) + 2 ** (_DROPPED_BITS - 1)
-        values = self.scale.unsquash(bits.astype(np.uint32).view(np.float32).astype(float))
+        odds = bits.astype(np.uint32).view(np.float32).astype(float)
+        values = expit(self._stretch.unsquash(odds)) if self._stretch else self.scale.unsquash(odds)
+        if self._decimals:
+            # Rounded scores must stay on their side of a bin's edge.
+            rounded = values.round(self._decimals)
+            np.copyto(values, rounded, where=self.locate(rounded) == cells)
         at = cells.searchsorted(self.labeled_cells).clip(max=len(cells) - 1)
         is_labeled = cells[at] == self.labeled_cells
         values[at[is_labeled]] = self._labeled_values[is_labeled]

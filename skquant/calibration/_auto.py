@@ -8,6 +8,7 @@ from skquant._scores.labels import Labels
 from skquant._scores.scale import Scale
 from skquant._typing import Array
 from skquant.calibration._base import ColumnCalibrator, Curve
+from skquant.calibration._confusion import ConfusionCurve
 from skquant.calibration._softmax import SoftmaxCurve
 from skquant.calibration._spline import SplineCurve
 
@@ -20,7 +21,8 @@ class AutoCalibrator(ColumnCalibrator):
     With two classes it is a logistic line in the score's log odds plus a penalized smooth bend;
     a score that many items share, such as a rating, gets a level of its own. With more classes
     it is a temperature whose floor is learned, plus class biases shrunken as far as the labels
-    allow, so that it runs from plain temperature scaling to BCTS.
+    allow, so that it runs from plain temperature scaling to BCTS. If the labels show that
+    particular classes are confused, a shrunken matrix of scores against classes is added.
 
     Examples
     --------
@@ -37,7 +39,10 @@ class AutoCalibrator(ColumnCalibrator):
             return super()._fit_curve(scale, scores, labels, weights)
         terms = partial(_shape_terms, scale)
         penalty = np.full(len(_FLOORS) + 1, 0.25)
-        return SoftmaxCurve(terms, scores, labels.codes, weights, penalty, None)
+        curve = SoftmaxCurve(terms, scores, labels.codes, weights, penalty, None)
+        hits = labels.codes[:, None] == np.arange(scores.shape[1])
+        corrected = ConfusionCurve(curve, scale, scores, hits, weights)
+        return corrected if corrected.is_needed else curve
 
     def _fit_column(self, scale: Scale, scores: Array, hits: Array, weights: Array) -> Curve:
         return SplineCurve(scale, scores, hits, weights)

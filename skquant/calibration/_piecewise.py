@@ -65,6 +65,7 @@ class _Steps:
         positives, totals = bins.by_class(scores, np.array([hits * weights, weights]).T)[0].T
         filled = np.flatnonzero(totals)
         self.levels = np.interp(np.arange(len(totals)), filled, positives[filled] / totals[filled])
+        self.flexibility = max(len(filled) - 2, 0)
 
     def __call__(self, scores: Array) -> Array:
         return self.bins.matrix(scores) @ self.levels

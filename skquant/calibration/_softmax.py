@@ -47,18 +47,21 @@ class SoftmaxCurve:
             coefficients = fit(penalty, coefficients)[0]
         self.slopes, self.biases = coefficients[:n_terms], coefficients[n_terms:]
 
-    def __call__(self, scores: Array) -> Array:
+    def logits(self, scores: Array) -> Array:
         terms = self.terms(scores)
         logits = self.biases.astype(terms[0].dtype)
         for slope, term in zip(self.slopes.tolist(), terms, strict=True):
             term = slope * term
             logits = np.add(term, logits, out=term)
-        rows = _softmax(logits)
+        return logits
+
+    def __call__(self, scores: Array) -> Array:
+        rows = softmax_in_place(self.logits(scores))
         return rows[:, 1] if scores.ndim == 1 else rows
 
 
-def _softmax(logits: Array) -> Array:
-    """In place. Row maxima are slow, so they are taken only when one shift cannot serve."""
+def softmax_in_place(logits: Array) -> Array:
+    """Row maxima are slow, so they are taken only when one shift cannot serve."""
     top = logits.max()
     is_narrow = top - logits.min() < -0.9 * np.log(np.finfo(logits.dtype).tiny)
     logits -= top if is_narrow else logits.max(axis=1, keepdims=True)
@@ -77,7 +80,7 @@ def _fit_softmax(
     is_hit = hits > 0
 
     def evaluate(coefficients: Array) -> tuple[float, Array, Array]:
-        chance = _softmax(
+        chance = softmax_in_place(
             (coefficients[:n_terms] @ flat).reshape(hits.shape) + coefficients[n_terms:]
         )
         pull = penalty * coefficients

@@ -88,7 +88,7 @@ def _fit(pools: _Pools, is_probability: bool) -> tuple[Array, float]:
         slope_size = 30.0  # two verdicts get their own label shares
     elif is_probability:
         trend = positives @ centered / (spread * np.sqrt(n_labels * share * (1 - share)))
-        center[1], slope_size = spread * np.clip(trend / 3, -1, 1) ** 3, max(0.3 * spread, 0.5)
+        center[1], slope_size = spread * np.clip(trend / 3, -1, 1) ** 3, max(0.3 * spread, 0.75)
     penalty = np.append([0, slope_size**-2], np.ones(design.shape[1] - 2))
     fit = partial(fit_logistic, design, positives, trials, center=center)
     coefficients = np.zeros(len(penalty))

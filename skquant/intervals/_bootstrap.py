@@ -18,10 +18,12 @@ from scipy.sparse import csr_array
 from scipy.special import xlogy
 
 from skquant._calibrated import Calibrated
+from skquant._design import effective_size
 from skquant._typing import Array
 from skquant.intervals._bounds import Replicates, Request
 
 _MAX_UNITS = 2048  # more labels are pooled at random, which leaves the variance unbiased
+_FEWEST_DEGREES = 5  # a few heavy labels are allowed for by add_unseen
 _QUICK_JOB = 200_000  # replicates x groups x classes squared that take less than starting workers
 
 
@@ -43,6 +45,7 @@ class Terms(NamedTuple):
     totals: Array  # (n_features, n_classes): the features' means by class, corrected by the labels
     residual_scale: Any = 1.0  # below 1 where the labels are a large part of a finite base
     score_scale: Any = 0.0  # how much the base's own scores vary, relative to the labeled ones
+    doubt: Any = 0.0  # added to the totals of every other replicate, so that both versions count
 
 
 class Extrapolation(ABC):
@@ -61,7 +64,8 @@ class Extrapolation(ABC):
     ) -> list[Array]:
         """Shares (n, n_classes) from replicates of ``Terms.totals``.
 
-        The first array is without the target's own noise; one follows for each scope.
+        The first array is without the target's own noise; one follows for each scope. They may
+        lie outside [0, 1].
         """
 
     def count_reversals(self, terms: Terms, totals: Array) -> int:
@@ -75,10 +79,12 @@ class LabelNoise:
 
     fitted: Array
     residuals: Array
+    units: Array  # each label's cluster, or its own number
     pooling: csr_array | None  # (n_units, n_labels)
     strata: csr_array | None  # (n_strata, n_labels), where stratum sizes are fixed by design
-    degrees_of_freedom: int
+    degrees_of_freedom: float
     cluster_effect: float  # zero if the technique takes no uncertainty from the labels
+    unseen_sizes: Array  # (n_classes,): above 1 for a class whose items have more exposure
 
     @classmethod
     def of(cls, calibrated: Calibrated, uses_labels: bool, entropy: int) -> "LabelNoise":
@@ -91,15 +97,23 @@ class LabelNoise:
         return cls(
             calibrated.fitted,
             (calibrated.hits - calibrated.fitted) * uses_labels,
+            units,
             None if is_plain else _membership(pooled[units]),
             _membership(design.strata) if has_strata else None,
-            max(n_units - 1, 1),
+            max(
+                effective_size(np.bincount(units, calibrated.weights)) - 1,
+                min(n_units - 1, _FEWEST_DEGREES),
+                1,
+            ),
             calibrated.cluster_effect * uses_labels,
+            _relative_exposure(calibrated),
         )
 
     def contributions(self, terms: Terms) -> Array:
         """Each unit's effect on the totals, as (n_units, n_features * n_classes)."""
-        by_class = self.residuals * (terms.weights * terms.residual_scale)[:, None]
+        # A heavy unit pulls the curve toward itself, which hides part of its residuals.
+        shown = np.maximum(1 - np.bincount(self.units, terms.weights), 0.5)[self.units]
+        by_class = self.residuals * (terms.weights * terms.residual_scale / shown)[:, None]
         by_class += self.fitted * (terms.weights * terms.score_scale)[:, None]
         effects = np.einsum(
             "nf,nk->nfk", terms.features.astype(np.float32), by_class.astype(np.float32)
@@ -125,8 +139,17 @@ class LabelNoise:
             rows = np.flatnonzero(amount)
             items = effect.searchsorted(place[rows] * effect[-1])
             moved = np.eye(len(places))[k] - self.fitted[items]
-            moved *= (amount[rows] * weights[items])[:, None]
+            moved *= (amount[rows] * weights[items] * self.unseen_sizes[k])[:, None]
             totals[rows] += terms.features[items][:, :, None] * moved[:, None]
+
+
+def _relative_exposure(calibrated: Calibrated) -> Array:
+    """Each class's mean weight over the overall one, as far as exposure is the cause."""
+    exposure, hits = calibrated.design.exposure, calibrated.hits
+    if exposure is None:
+        return np.ones(calibrated.n_classes)
+    ratios = [each @ hits / each.mean() for each in (exposure, calibrated.given_weights)]
+    return np.maximum(np.minimum(*ratios) / np.maximum(hits.sum(axis=0), 1), 1)
 
 
 def _membership(codes: Any) -> csr_array:
@@ -210,9 +233,10 @@ def _replicate(
     each = zip(group_seeds.items(), prepared, np.hsplit(changes, len(prepared)), strict=True)
     for (group, seed), (terms, state), change in each:
         totals = terms.totals + change.reshape(size, *terms.totals.shape)
+        totals[::2] += terms.doubt
         noise.add_unseen(totals, terms, places, amounts)
         own_rng = np.random.default_rng([entropy, 2, first, *seed])
         results.append(target.shares(group, state, totals, scopes, own_rng))
-        reversals.append(target.count_reversals(terms, totals))
-    shares = np.array(results, dtype=np.float32).clip(0, 1)
+        reversals.append(2 * target.count_reversals(terms, totals[1::2]))
+    shares = np.clip(results, -1e3, 1e3).astype(np.float32)
     return shares.transpose(1, 0, 3, 2), np.array(reversals)

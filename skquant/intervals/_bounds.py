@@ -62,13 +62,50 @@ class Replicates:
     label_share: Array | None = None  # (n_groups,): the part of the variance due to the labels
     # (n_groups,): how often the scores speak for the classes the other way around
     reversal_rate: Array | None = None
+    # ``by_scope`` before it was brought into [0, 1], which would hide differences between groups
+    unbounded: dict[str, Array] | None = None
 
     @classmethod
     def of(cls, draws: Array, request: Request, reversal_rate: Array | None = None) -> Self:
-        """From draws without the target's own noise, followed by those for each scope."""
-        variances = np.array([each.var(axis=2).sum(axis=1) for each in draws], dtype=float)
+        """From draws without the target's own noise, followed by those for each scope.
+
+        Draws spread around the nearest possible share, so that an interval never collapses.
+        """
+        possible = draws
+        if draws.min() < 0 or draws.max() > 1:
+            middle = np.sort(draws[0], axis=2)[:, :, draws.shape[3] // 2, None]
+            possible = draws - (middle - middle.clip(0, 1))
+            possible.clip(0, 1, out=possible)
+        variances = np.array([each.var(axis=2).sum(axis=1) for each in possible], dtype=float)
         label_share = np.minimum(variances[0] / np.maximum(variances[1:].max(axis=0), 1e-300), 1)
-        return cls(dict(zip(request.scopes, draws[1:], strict=True)), label_share, reversal_rate)
+        by_scope, unbounded = (
+            dict(zip(request.scopes, d[1:], strict=True)) for d in (possible, draws)
+        )
+        return cls(by_scope, label_share, reversal_rate, None if possible is draws else unbounded)
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        """The groups of several calibrations."""
+        if len(parts) == 1:
+            return parts[0]
+        by_scope, unbounded = (
+            {scope: np.concatenate([each[scope] for each in views]) for scope in views[0]}
+            for views in zip(*((p.by_scope, p.unbounded or p.by_scope) for p in parts), strict=True)
+        )
+        shares = [p.label_share for p in parts if p.label_share is not None]
+        label_share = np.concatenate(shares) if len(shares) == len(parts) else None
+        return cls(by_scope, label_share, np.concatenate([p.reversals for p in parts]), unbounded)
+
+    @property
+    def reversals(self) -> Array:
+        n_groups = len(next(iter(self.by_scope.values())))
+        return np.zeros(n_groups) if self.reversal_rate is None else self.reversal_rate
+
+    def difference(self, first: int, second: int) -> Self:
+        """One group's shares minus another's."""
+        views = (self.unbounded or self.by_scope).items()
+        gaps = {scope: (each[[first]] - each[[second]]).clip(-1, 1) for scope, each in views}
+        return type(self)(gaps, None, self.reversals[[first, second]].max(keepdims=True))
 
     def widest(self) -> Array:
         """The replicates of the scope that varies most in each group."""
@@ -79,10 +116,10 @@ class Replicates:
         return first
 
 
-def quantile_bounds(values: Array, request: Request) -> tuple[Array, Array]:
-    """Bounds from replicates (n_groups, n_classes, n_resamples), on both sides."""
+def _quantile_bounds(values: Array, tails: Array, request: Request) -> tuple[Array, Array]:
+    """Bounds from replicates (n_groups, n_classes, n_resamples), without ``tails`` on each side."""
     ordered = np.sort(values, axis=2)
-    low, middle, high = (_quantile(ordered, q) for q in (request.tail, 0.5, 1 - request.tail))
+    low, middle, high = (_quantile(ordered, q) for q in (tails, 0 * tails + 0.5, 1 - tails))
     if not request.simultaneous or values.shape[1] == 2:
         return low, high
     # Stretch every class's interval by one factor, until enough replicates lie inside them all.
@@ -95,36 +132,42 @@ def quantile_bounds(values: Array, request: Request) -> tuple[Array, Array]:
     return middle - factor * (middle - low), middle + factor * (high - middle)
 
 
-def _quantile(ordered: Array, level: float) -> Array:
+def _quantile(ordered: Array, levels: Array) -> Array:
     # Rank level * (n + 1) has the stated chance of a new draw falling below it.
-    last = ordered.shape[2] - 1
-    rank = min(max(level * (last + 2) - 1, 0), last)
-    below = min(int(rank), last - 1)
-    lower, upper = ordered[..., below].astype(float), ordered[..., below + 1].astype(float)
-    return lower + (rank - below) * (upper - lower)
+    last, groups = ordered.shape[2] - 1, np.arange(len(ordered))
+    ranks = (levels * (last + 2) - 1).clip(0, last)
+    below = np.minimum(ranks.astype(np.intp), last - 1)
+    lower, upper = (ordered[groups, :, at].astype(float) for at in (below, below + 1))
+    return lower + (ranks - below)[:, None] * (upper - lower)
 
 
 def share_bounds(
-    replicates: Replicates, prevalence: Array, n_items: Array | None, request: Request
+    replicates: Replicates,
+    prevalence: Array,
+    n_items: Array | None,
+    request: Request,
+    least: float = 0.0,
 ) -> tuple[Array, Array]:
-    """Bounds in [0, 1] that hold for every scope and contain the estimate.
+    """Bounds in [least, 1] that hold for every scope and contain the estimate.
 
     ``n_items`` (n_groups,) is the effective size of each batch, if its share moves in steps.
     """
-    ends = [prevalence]
+    # Fieller's theorem: a replicate in which the classifier is reversed counts against both tails.
+    # If there are too many, no share is ruled out: of many classes, for the poorly known ones.
+    is_binary = prevalence.shape[1] == 2
+    ends, tails = [prevalence], request.tail - replicates.reversals * is_binary
     for scope, values in replicates.by_scope.items():
-        bounds = quantile_bounds(values, request)
+        bounds = _quantile_bounds(values, tails, request)
         ends += bounds
         if scope == "batch" and n_items is not None:
             ends += [_round_few(bound, n_items[:, None]) for bound in bounds]
-    low, high = np.min(ends, axis=0).clip(0, 1), np.max(ends, axis=0).clip(0, 1)
-    if replicates.reversal_rate is not None:
-        # Fieller's theorem: if the labels cannot rule out a useless classifier, they rule out no
-        # share. Of many classes, this concerns those that are poorly known already.
-        is_lost = replicates.reversal_rate[:, None] > request.tail
-        is_lost = is_lost & ((high - low > _POORLY_KNOWN) | (low.shape[1] == 2))
-        low, high = np.where(is_lost, 0.0, low), np.where(is_lost, 1.0, high)
-    return open_one_side(low, high, request, 0.0)
+    low, high = np.min(ends, axis=0).clip(least, 1), np.max(ends, axis=0).clip(least, 1)
+    is_lost = replicates.reversals[:, None] > request.tail
+    is_lost = is_lost & ((high - low > _POORLY_KNOWN) | is_binary)
+    return (
+        np.where(is_lost | (request.alternative == "less"), least, low),
+        np.where(is_lost | (request.alternative == "greater"), 1.0, high),
+    )
 
 
 def _round_few(share: Array, n_items: Array) -> Array:
@@ -132,11 +175,3 @@ def _round_few(share: Array, n_items: Array) -> Array:
     is_few = np.minimum(share, 1 - share) * n_items < 2
     fewer = np.round(np.minimum(share, 1 - share) * n_items) / n_items
     return np.where(is_few, np.where(share < 0.5, fewer, 1 - fewer), share)
-
-
-def open_one_side(low: Array, high: Array, request: Request, least: float) -> tuple[Array, Array]:
-    if request.alternative == "less":
-        low = np.full_like(low, least)
-    elif request.alternative == "greater":
-        high = np.ones_like(high)
-    return low, high

@@ -69,6 +69,7 @@ class StableCurve(Extrapolation):
         weights = self.given_weights
         if self.strata_totals is not None:
             weights = self.strata.weights(weights, self.strata_totals[group], self.sizes[group])
+            weights = _tilt(weights, self.noise.fitted[:, 1:], self.prevalence[group, 1:])
         corrected = self.prevalence[group] + weights @ self.noise.residuals
         return Terms(np.ones((len(weights), 1)), weights, corrected[None]), None
 
@@ -90,6 +91,18 @@ class StableCurve(Extrapolation):
                 shares = _beta(centers, np.maximum(square - mean**2, 0) / spread, rng)
                 results.append(_add_unseen_items(shares, typical.T, size, rng))
         return results
+
+
+def _tilt(weights: Array, values: Array, wanted: Array) -> Array:
+    """Move the weighted mean of ``values`` to ``wanted``, however small the step.
+
+    Two groups with equal weights would lose the error of the curve's slope in their difference.
+    """
+    mean = weights @ values
+    centered = values - mean
+    covariance = (centered.T * weights) @ centered + 1e-6 * np.eye(len(mean))
+    slopes = np.linalg.solve(covariance, wanted - mean)
+    return normalize(weights * np.maximum(1 + centered @ slopes, 0.1))
 
 
 def _beta(mean: Array, variance: Array, rng: Generator) -> Array:
@@ -140,22 +153,23 @@ class StableDensities(Extrapolation):
         return unrelated + max(1 - optimism, 0) * (totals - unrelated)
 
     def terms(self, group: int) -> tuple[Terms, Any]:
-        labeled, support, observed, totals = self.linearize(group)
-        totals = self._without_optimism(labeled, totals)
+        labeled, support, observed, hopeful = self.linearize(group)
+        totals = self._without_optimism(labeled, hopeful)
         means = normalize_by_first(totals)
         unmix = _solve(means, np.eye(len(means)))
-        # Replicates spread around the nearest possible shares, so an interval never collapses.
-        center = (unmix @ np.append(1, observed)).clip(0, 1)
+        solution = unmix @ np.append(1, observed)
+        center = solution.clip(0, 1)  # the noise is that of the nearest possible shares
         noise = _ItemNoise(
             support @ unmix[:, 1:].T, self.class_densities, center, self.sizes[group]
         )
         features = np.column_stack([np.ones(len(labeled)), labeled])
-        return Terms(features, self.weights, totals, 1.0, self.score_scale), (means, noise)
+        terms = Terms(features, self.weights, totals, 1.0, self.score_scale, hopeful - totals)
+        return terms, (means, noise, solution)
 
     def shares(
         self, group: int, state: Any, totals: Array, scopes: Sequence[str], rng: Generator
     ) -> list[Array]:
-        (means, noise), size = state, self.sizes[group]
+        (means, noise, solution), size = state, self.sizes[group]
         batch = noise.draw(len(totals), rng)
         shares = [np.broadcast_to(noise.center, batch.shape)]
         for scope in scopes:
@@ -166,7 +180,8 @@ class StableDensities(Extrapolation):
                 drawn = _add_unseen_items(drawn, np.eye(len(means)), size, rng)
                 shares[-1] = batch + drawn - possible
         observed = np.stack([each @ means.T for each in shares], axis=-1)
-        return list(np.moveaxis(_solve(normalize_by_first(totals), observed), -1, 0))
+        solved = np.moveaxis(_solve(normalize_by_first(totals), observed), -1, 0)
+        return list(solved + (solution - noise.center).clip(-2, 2))
 
     def count_reversals(self, terms: Terms, totals: Array) -> int:
         signs = [_orientation(normalize_by_first(each)) for each in (terms.totals, totals)]
@@ -214,6 +229,6 @@ def normalize_by_first(totals: Array) -> Array:
 
 def _solve(means: Array, observed: Array) -> Array:
     """Batched linear solve. The jitter turns a singular system into an extreme solution."""
-    means = means + 1e-11 * np.eye(means.shape[-1])
+    means = means + 1e-11 * np.eye(means.shape[-1]) * (1 + np.abs(means))
     means[..., 0, :] = 1
     return np.linalg.solve(means, observed)

@@ -8,7 +8,7 @@ import numpy as np
 
 from skquant._extras import import_extra
 from skquant._typing import Array
-from skquant.intervals._bounds import Replicates, Request, open_one_side, quantile_bounds
+from skquant.intervals._bounds import Replicates, Request, share_bounds
 
 _SCOPES = {None: "these items or their population", "batch": "these items"}
 _PRINTED_ROWS = 40
@@ -130,11 +130,9 @@ class GroupEstimates(_Shares):
         low = high = np.full(len(gap), np.nan)
         replicates = None
         if self._draws is not None and self._request is not None:
-            gaps = {name: v[[i]] - v[[j]] for name, v in self._draws.by_scope.items()}
-            ends = [end for v in gaps.values() for end in quantile_bounds(v, self._request)]
-            low, high = np.min([gap[None], *ends], axis=0)[0], np.max([gap[None], *ends], axis=0)[0]
-            low, high = open_one_side(low.clip(-1, 1), high.clip(-1, 1), self._request, -1.0)
-            replicates = Replicates(gaps).widest()[0].T
+            gaps = self._draws.difference(i, j)
+            (low,), (high,) = share_bounds(gaps, gap[None], None, self._request, least=-1.0)
+            replicates = gaps.widest()[0].T
         settings = (self.classes, self.assumption, self.confidence_level, self.scope, self.n_labels)
         n_items = int(self.n_items[i] + self.n_items[j])
         return _Difference(gap, low, high, *settings, n_items, np.nan, replicates, None)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from skquant._callers import refuse_sliced_base, through_pipeline
+from skquant._exposure import with_found_exposure
 from skquant._groups import key_array, name_keys
 from skquant._scores.parts import Part, encode_groups
 from skquant._scores.stream import Stream, open_stream
@@ -134,6 +135,7 @@ class LearnedShift(BaseQuantifier):
         if base_scores is not None:
             refuse_sliced_base(scores, base_scores, calibrated.n_labels)
             items = through_pipeline(self, scores, base_scores)
+            fitted._state = with_found_exposure(calibrated, items, base_weight)
             names = "base_scores", "base_weight"
             base = open_stream(calibrated.reader, items, base_weight, base_groups, *names)
         fitted._learn_shift(base, sample_groups)

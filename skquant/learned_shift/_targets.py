@@ -46,7 +46,8 @@ def draw_groups(
     chunks = _by_chunk(model, target, request, entropy, n_jobs, lambda draws, _: draws)
     drawn = Replicates.of(np.concatenate(chunks, axis=1), request)
     if envelope := target.summary.envelope:
-        drawn.by_scope = envelope.widen(drawn.by_scope, request, entropy, n_jobs)
+        widened = envelope.widen(drawn.by_scope, request, entropy, n_jobs)
+        return Replicates(widened, drawn.label_share)
     return drawn
 
 

@@ -1,0 +1,72 @@
+"""A correction to a many-class curve, for classifiers that confuse particular classes."""
+
+import numpy as np
+from scipy.optimize import minimize
+
+from skquant._scores.scale import Scale
+from skquant._typing import Array
+from skquant.calibration._softmax import SoftmaxCurve, softmax_in_place
+
+_SIZES = np.geomspace(0.05, 3, 12)
+_EVIDENCE = 2.0  # the log Bayes factor that the correction must show
+
+
+class ConfusionCurve:
+    """``softmax(factor * log odds of curve + scores @ matrix)``, with the matrix shrunken.
+
+    A temperature treats all wrong classes alike. The matrix lets each score speak for or against
+    each class, so that verdicts get their own confusion matrix.
+    """
+
+    flexibility = 0.0
+
+    def __init__(
+        self, curve: SoftmaxCurve, scale: Scale, scores: Array, hits: Array, weights: Array
+    ) -> None:
+        self.curve, self.scale = curve, scale
+        unit, logits, chances = scale.unit(scores), curve.logits(scores), curve(scores)
+        gradient = (unit.T * weights) @ (hits - chances)
+        information = (unit.T**2 * weights) @ (chances * (1 - chances))
+        # The evidence for each prior size, taking the entries as independent and normal.
+        evidence = np.array(
+            [
+                (gradient**2 / (information + size**-2) - np.log1p(information * size**2)).sum() / 2
+                for size in _SIZES
+            ]
+        )
+        self.is_needed = evidence.max() > _EVIDENCE
+        if self.is_needed:
+            penalty = _SIZES[evidence.argmax()] ** -2
+            self._fit(logits, unit, hits, weights, penalty, information)
+
+    def _fit(
+        self,
+        logits: Array,
+        unit: Array,
+        hits: Array,
+        weights: Array,
+        penalty: float,
+        information: Array,
+    ) -> None:
+        """Newton's method costs n_classes**6, so this is L-BFGS, in units of standard errors."""
+        errors = np.append(weights.sum(), information + penalty) ** -0.5
+
+        def evaluate(point: Array) -> tuple[float, Array]:
+            change, matrix = point[0] * errors[0], (point * errors)[1:].reshape(information.shape)
+            chances = softmax_in_place((1 + change) * logits + unit @ matrix)
+            excess = (chances - hits) * weights[:, None]
+            value = penalty * (matrix**2).sum() / 2 - weights @ np.log(chances[hits] + 1e-300)
+            gradient = np.append(np.vdot(excess, logits), unit.T @ excess + penalty * matrix)
+            gradient[0] += change
+            return value + change**2 / 2, gradient * errors
+
+        options = {"gtol": 1e-4, "ftol": 1e-13, "maxiter": 300}
+        start = np.zeros(len(errors))
+        found = errors * minimize(evaluate, start, jac=True, method="L-BFGS-B", options=options).x
+        self.factor, self.matrix = 1 + float(found[0]), found[1:].reshape(information.shape)
+
+    def __call__(self, scores: Array) -> Array:
+        logits = self.curve.logits(scores)
+        logits *= self.factor
+        logits += (self.matrix.T.astype(logits.dtype) @ self.scale.unit(scores).T).T
+        return softmax_in_place(logits)
