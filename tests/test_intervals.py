@@ -252,7 +252,7 @@ def test_bad_options_are_named(option):
     ],
 )
 def test_coverage(make, shares, n_labels, scope, draw):
-    covered = []
+    covered, widths, errors, at_edge = [], [], [], []
     for seed in range(300):
         base, labels = draw(3000, [0.8, 0.2] if len(shares) == 2 else [0.5, 0.3, 0.2], 2 * seed)
         rows = sq.select_calibration_sample(base, n_labels, random_state=seed).indices
@@ -261,4 +261,10 @@ def test_coverage(make, shares, n_labels, scope, draw):
         result = q.predict_interval(target, scope=scope, n_resamples=400, random_state=seed)
         share = (truth == 1).mean() if scope == "batch" else shares[1]
         covered.append(result.low[1] <= share <= result.high[1])
-    assert 0.92 <= np.mean(covered) <= 0.995
+        widths.append(result.high[1] - result.low[1])
+        errors.append(result.prevalence[1] - share)
+        at_edge.append(result.high[1] == 1)
+    assert np.mean(covered) >= 0.92
+    assert np.mean(widths) < 2 * 3.92 * np.sqrt(np.mean(np.square(errors)))
+    # An interval that reaches 1 can miss on one side only, too seldom to count here.
+    assert np.mean(covered) <= 0.995 or np.mean(at_edge) > 0.9

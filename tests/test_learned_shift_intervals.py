@@ -140,13 +140,14 @@ def test_too_few_groups_widen_differences_and_a_dict_of_techniques_too():
         sq.estimate_by_group(each, scores, keys, random_state=0) for each in (q, {"a": q, "b": q})
     )
     assert in_dict.low == pytest.approx(alone.low, abs=1e-6)
+    assert in_dict.high == pytest.approx(alone.high, abs=1e-6)
     assert alone.replicates.sum(axis=2) == pytest.approx(1, abs=1e-6)
     gap = alone.difference("b", "a")
     for technique in (sq.CalibratedCount(), sq.MaximumLikelihood()):
         fixed = sq.estimate_by_group(technique.fit(base, labels), scores, keys, random_state=0)
         fixed_gap = fixed.difference("b", "a")
         assert inside(gap, np.array([fixed_gap.low, fixed_gap.high])).all()
-        assert inside(in_dict, np.array([fixed.low, fixed.high])).all()
+        assert inside(alone, np.array([fixed.low, fixed.high])).all()
 
 
 def test_a_later_period_borrows_from_the_last_ones_and_less_as_time_passes():

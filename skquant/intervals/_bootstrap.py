@@ -129,13 +129,20 @@ class LabelNoise:
         """Relabel about half an item of the other classes as each class.
 
         Resampling cannot show a kind of error that the sample happens to lack. For a plain
-        proportion this gives the mid-p interval, which holds at zero or few positives.
+        proportion this gives the mid-p interval, which holds at zero or few positives. Items are
+        picked for how far they would move the result, and how far the curve allows the class.
         """
         weights = terms.weights * terms.residual_scale * self.cluster_effect
         if not weights.any():
             return
         for k, (place, amount) in enumerate(zip(places, amounts, strict=True)):
-            effect = (weights * (1 - self.fitted[:, k])).cumsum()
+            chances = self.fitted[:, k]
+            effect = weights * (1 - chances) * np.sqrt(chances + 0.01)
+            if terms.features.shape[1] > 1:
+                own = max(k, 1)
+                typical = terms.totals[own, k] / max(terms.totals[0, k], 1e-12)
+                effect *= np.abs(terms.features[:, own] - typical)
+            effect = effect.cumsum()
             rows = np.flatnonzero(amount)
             items = effect.searchsorted(place[rows] * effect[-1])
             moved = np.eye(len(places))[k] - self.fitted[items]
@@ -237,6 +244,7 @@ def _replicate(
         noise.add_unseen(totals, terms, places, amounts)
         own_rng = np.random.default_rng([entropy, 2, first, *seed])
         results.append(target.shares(group, state, totals, scopes, own_rng))
-        reversals.append(2 * target.count_reversals(terms, totals[1::2]))
+        # The cautious half stands for all, and counts twice as the labels chose the contrast.
+        reversals.append(4 * target.count_reversals(terms, totals[1::2]))
     shares = np.clip(results, -1e3, 1e3).astype(np.float32)
     return shares.transpose(1, 0, 3, 2), np.array(reversals)

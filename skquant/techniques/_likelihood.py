@@ -119,7 +119,7 @@ class MaximumLikelihood(DensityQuantifier):
         start = np.full(len(self.classes_), 1 / len(self.classes_))
         target = Target(evidence.keys, evidence.sizes, evidence.maximize(start))
         if for_interval:
-            target.summary = evidence.mean_contrasts(interior_shares(target))
+            target.summary = evidence.mean_contrasts(interior_shares(target, self._calibrated))
         return target
 
     def _extrapolation(self, target: Target, noise: LabelNoise) -> Extrapolation:
@@ -137,7 +137,7 @@ class MaximumLikelihood(DensityQuantifier):
             joint.mass if is_exact or not has_rows else noise.fitted * calibrated.weights[:, None]
         )
         residuals = noise.residuals * calibrated.weights[:, None]
-        shares = interior_shares(target)
+        shares = interior_shares(target, calibrated)
         linearize = _Contrasts(labeled, support, mass, residuals, shares, target.summary, is_exact)
         return self._stable_densities(target, linearize, scale if mass is joint.mass else 1.0)
 

@@ -17,6 +17,7 @@ from skquant.exceptions import NotIdentifiableError, PrevalenceWarning
 from skquant.intervals._bootstrap import Extrapolation, LabelNoise
 from skquant.intervals._extrapolations import StableDensities, score_scale
 
+_FEWEST_LABELS = 20
 _NO_SIGNAL = (
     "the scores do not tell the classes apart in the labeled sample, so every mixture of the "
     "classes looks the same. Use a better classifier or more labels, or CalibratedCount if the "
@@ -66,7 +67,7 @@ class DensityQuantifier(BaseQuantifier):
             self._without_source()._weigh,
             # The curve's means are smooth, so the weights do not chase the labels' noise.
             smooth / np.maximum(smooth.sum(axis=1, keepdims=True), 1e-300),
-            interior_shares(target),
+            interior_shares(target, calibrated),
             features.matrix(calibrated.scores),
             features.matrix(calibrated.joint.scores),
             target.summary.reshape(len(target.sizes), -1),
@@ -92,9 +93,13 @@ class DensityQuantifier(BaseQuantifier):
         return self._matched is None or self._matched.shape[1] > len(self.classes_)
 
 
-def interior_shares(target: Target) -> Array:
-    """The estimates, with at least half an item of each class."""
-    shares = np.maximum(target.prevalence, 0.5 / (target.effective_sizes[:, None] + 1))
+def interior_shares(target: Target, calibrated: Calibrated) -> Array:
+    """The shares at which contrasts are taken: the estimates, kept away from zero.
+
+    Near zero, the best contrast would rest on a few labels at one end of the scores.
+    """
+    least = min(_FEWEST_LABELS / calibrated.curve_weights.sum(), 0.6 / calibrated.n_classes)
+    shares = np.maximum(target.prevalence, least)
     return shares / shares.sum(axis=1, keepdims=True)
 
 
