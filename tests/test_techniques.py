@@ -122,6 +122,7 @@ def test_many_class_likelihood_reaches_the_optimum(n_classes, n_items, draw):
     estimate = q.predict_prevalence(target)
     # At the optimum, no class has a higher mean likelihood ratio than the mixture.
     assert (ratios / (ratios @ estimate)[:, None]).mean(axis=0).max() < 1 + 2e-5
+    assert q.predict_prevalence(target.astype(np.float32)) == pytest.approx(estimate, abs=1e-4)
 
 
 def test_many_class_earth_movers_reaches_the_optimum(draw):

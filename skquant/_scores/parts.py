@@ -48,13 +48,13 @@ class Part:
             return self.exposure if self.counts is None else self.counts
         return self.counts * self.exposure
 
-    def blocks(self) -> Iterator[Block]:
-        step = _BLOCK_VALUES if self.scores.ndim == 1 else 2 * _BLOCK_VALUES // self.scores.shape[1]
+    def blocks(self, dtype: Any = np.float64) -> Iterator[Block]:
+        step = _BLOCK_VALUES if self.scores.ndim == 1 else _BLOCK_VALUES // self.scores.shape[1]
         weights = self.weights
         for first in range(0, len(self.scores), step):
             rows = slice(first, first + step)
             yield Block(
-                self.scale.read(self.scores[rows], self.name, self.start + first),
+                self.scale.read(self.scores[rows], self.name, self.start + first, dtype),
                 None if weights is None else weights[rows],
                 None if self.groups is None else self.groups[rows],
             )

@@ -1,6 +1,7 @@
 """The scale of a classifier's scores, learned from the labeled ones."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit, softmax
@@ -8,7 +9,7 @@ from scipy.special import expit, logit, softmax
 from skquant._typing import Array
 from skquant._validation import check_finite, refuse_rows
 
-_ONE_BITS = np.float64(1).view(np.uint64)
+_BITS_OF_ONE = {np.float64: (np.uint64, 0x3FF << 52), np.float32: (np.uint32, 0x7F << 23)}
 # Exported probabilities are often rounded to two decimals.
 _ROW_SUM_TOLERANCE = 0.05
 LOG_FLOOR = 1e-12
@@ -42,8 +43,11 @@ class Scale:
         high = high if high > low else low + (abs(low) or 1.0)
         return cls(n_columns, False, low, high, center, (upper - lower or high - low) / 4)
 
-    def read(self, scores: Array, name: str, start: int = 0) -> Array:
-        """Validate a block of scores that begins at row ``start``."""
+    def read(self, scores: Array, name: str, start: int = 0, dtype: Any = np.float64) -> Array:
+        """Validate a block of scores that begins at row ``start``.
+
+        Single precision is for speed, so it also comes column-major.
+        """
         n_columns = 1 if scores.ndim == 1 else scores.shape[1]
         either_form = self.is_probability and max(n_columns, self.n_columns) == 2
         if n_columns != self.n_columns and not either_form:
@@ -51,13 +55,14 @@ class Scale:
                 f"{name} has {n_columns} score column(s), but the labeled scores had "
                 f"{self.n_columns}. Pass the same classifier's scores in the same form."
             )
-        scores = scores.astype(np.float64, copy=False)
+        scores = scores.astype(dtype, order="K" if dtype is np.float64 else "F", copy=False)
         if not self.is_probability:
             check_finite(scores, name, start)
             return scores[:, 1] - scores[:, 0] if n_columns == 2 else scores
         remedy = "The labeled scores were probabilities: put all scores on that one scale."
         # As unsigned integers, negatives and NaN rank above 1, so one maximum checks all three.
-        if scores.view(np.uint64).max() > _ONE_BITS:
+        unsigned, one = _BITS_OF_ONE[dtype]
+        if scores.view(unsigned).max() > one:
             check_finite(scores, name, start)
             outside = (scores < -1e-6) | (scores > 1 + 1e-6)
             refuse_rows(outside, name, "value(s) outside [0, 1]", remedy, start)
@@ -107,7 +112,7 @@ class Scale:
 
 
 def _misses_unit_sum(rows: Array) -> Array:
-    return np.abs(rows @ np.ones(rows.shape[1]) - 1) > _ROW_SUM_TOLERANCE
+    return np.abs(rows @ np.ones(rows.shape[1], rows.dtype) - 1) > _ROW_SUM_TOLERANCE
 
 
 def as_columns(second: Array) -> Array:

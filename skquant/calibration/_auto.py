@@ -48,7 +48,11 @@ class AutoCalibrator(ColumnCalibrator):
         return SplineCurve(scale, scores, hits, weights)
 
 
-def _shape_terms(scale: Scale, scores: Array) -> list[Array]:
+def _shape_terms(scale: Scale, scores: Array) -> Array:
     """Logarithms over several floors and the score itself, whose blend is a learned shape."""
-    unit = scale.unit(scores)
-    return [*(np.log(unit + floor) for floor in _FLOORS), unit]
+    unit = scale.unit(scores).T
+    terms = np.empty((len(_FLOORS) + 1, *unit.shape), unit.dtype)
+    terms[-1] = unit
+    for term, floor in zip(terms, _FLOORS, strict=False):
+        np.log(np.add(terms[-1], floor, out=term), out=term)
+    return terms

@@ -20,14 +20,14 @@ class SoftmaxCurve:
     """``softmax(sum_j a_j * term_j(scores) + b)``, with the class biases ``b`` shrunken.
 
     ``bias_size`` is their prior standard deviation: 0 drops them, and None lets the evidence
-    choose.
+    choose. ``terms`` maps scores to an array (n_terms, n_classes, n_items).
     """
 
     flexibility = 0.0
 
     def __init__(
         self,
-        terms: Callable[[Array], list[Array]],
+        terms: Callable[[Array], Array],
         scores: Array,
         codes: Array,
         weights: Array,
@@ -35,7 +35,7 @@ class SoftmaxCurve:
         bias_size: float | None,
     ) -> None:
         self.terms = terms
-        design = np.array(terms(scores))
+        design = terms(scores).transpose(0, 2, 1).copy()
         n_terms, _, n_classes = design.shape
         fit = partial(_fit_softmax, design, np.eye(n_classes)[codes], weights)
         size = 1.0 if bias_size is None else max(bias_size, 1e-8)
@@ -49,11 +49,10 @@ class SoftmaxCurve:
 
     def logits(self, scores: Array) -> Array:
         terms = self.terms(scores)
-        logits = self.biases.astype(terms[0].dtype)
-        for slope, term in zip(self.slopes.tolist(), terms, strict=True):
-            term = slope * term
-            logits = np.add(term, logits, out=term)
-        return logits
+        logits = np.dot(self.slopes.astype(terms.dtype), terms.reshape(len(terms), -1))
+        logits = logits.reshape(terms.shape[1:])
+        logits += self.biases.astype(terms.dtype)[:, None]
+        return logits.T
 
     def __call__(self, scores: Array) -> Array:
         rows = softmax_in_place(self.logits(scores))
@@ -98,12 +97,13 @@ def _fit_softmax(
     return minimize_newton(evaluate, start)
 
 
-def _logit_term(scale: Scale, floor: float, scores: Array) -> list[Array]:
+def _logit_term(scale: Scale, floor: float, scores: Array) -> Array:
     if scores.ndim == 2:
-        return [np.log(np.maximum(scores, floor)) if scale.is_probability else scale.logits(scores)]
+        logs = np.log(np.maximum(scores, floor)) if scale.is_probability else scale.logits(scores)
+        return logs.T[None]
     logits = scale.logits(scores) if scale.is_probability else scores / scale.spread
     limit = -np.log(floor) if scale.is_probability else np.inf
-    return [np.array([np.zeros(len(scores)), logits.clip(-limit, limit)]).T]
+    return np.array([[np.zeros(len(scores)), logits.clip(-limit, limit)]])
 
 
 class TemperatureCalibrator(BaseCalibrator):

@@ -1,0 +1,76 @@
+"""Each item's class densities, kept in half the bytes of its scores."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from skquant._scores.parts import Part
+from skquant._typing import Array
+
+# Keeps an item that no class explains from making the likelihood zero.
+_FLOOR = np.float32(2.0**-31)
+# Two bytes hold five bits of a float32's exponent and eleven of its fraction: the range from the
+# floor to 1. NumPy's own half precision has too little range, and converts ten times slower.
+_DROPPED_BITS = 12
+
+
+def _store(densities: Array, out: Array) -> None:
+    if out.dtype == np.float32:
+        np.add(densities, _FLOOR, out=out, casting="same_kind")
+        return
+    scaled = densities / (densities.sum(axis=0) + _FLOOR**3) + _FLOOR
+    out[:] = (scaled.astype(np.float32).view(np.uint32) + 2 ** (_DROPPED_BITS - 1)) >> _DROPPED_BITS
+
+
+@dataclass
+class Rows:
+    """One part's class densities, ordered by group."""
+
+    keys: list[Any] | None
+    sizes: Array
+    stored: Array  # (n_classes, n_items), so that every step runs along long, dense vectors
+    weights: Array | None
+    ends: Array
+
+    @classmethod
+    def read(cls, densities: Callable[[Array], Array], part: Part) -> Self:
+        dtype = np.float32 if part.scores.itemsize > 4 else np.uint16
+        stored, filled = np.empty(part.scores.shape[::-1], dtype), 0
+        for block in part.blocks(np.float32):
+            values = densities(block.scores)
+            _store(values.T, stored[:, filled : filled + len(values)])
+            filled += len(values)
+        weights, ends = part.weights, np.array([0, filled])
+        if part.groups is not None:
+            order = part.by_group()
+            stored, weights = stored.take(order, 1), None if weights is None else weights[order]
+            ends = np.append(0, np.bincount(part.groups).cumsum())
+        return cls(part.keys, part.sizes(), stored, weights, ends)
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.sizes)
+
+    def total_sizes(self) -> Array:
+        return self.sizes
+
+    def densities(self, items: slice) -> Array:
+        """(n_classes, n_items) in single precision, up to a factor for each item."""
+        stored = self.stored[:, items]
+        if stored.dtype == np.float32:
+            return stored
+        bits = stored.astype(np.uint32)
+        bits <<= _DROPPED_BITS
+        bits |= _FLOOR.view(np.uint32)
+        return bits.view(np.float32)
+
+    def thin(self, stride: int) -> Self:
+        """Every ``stride``-th item."""
+        return replace(
+            self,
+            stored=self.stored[:, ::stride].copy(),
+            weights=None if self.weights is None else self.weights[::stride],
+            ends=-(-self.ends // stride),
+        )
