@@ -184,8 +184,9 @@ def bootstrap(
         for chunk, batch in jobs
     ]
     is_quick = request.n_resamples * n_groups * n_classes**2 < _QUICK_JOB
-    # Many groups keep the interpreter busy, while large batches run inside NumPy.
-    results = run_calls(calls, n_jobs, is_quick, "processes" if len(chunks) > 8 else "threads")
+    # Many small calls keep the interpreter busy, while a few large ones run inside NumPy.
+    are_many = len(chunks) > 8 or len(batches) > 300
+    results = run_calls(calls, n_jobs, is_quick, "processes" if are_many else "threads")
     shares = np.empty((1 + len(request.scopes), n_groups, n_classes, request.n_resamples), "f4")
     reversal_rate = np.zeros(n_groups)
     for (chunk, (first, size)), (result, reversals) in zip(jobs, results, strict=True):
