@@ -54,6 +54,12 @@ def test_neyman_matches_the_textbook_allocation():
     assert_array_equal(np.bincount(picked.strata), [180, 100])
 
 
+def test_neyman_labels_bands_whose_scores_are_certain():
+    picked = select(np.repeat([0.0, 0.5, 1.0], 3000), 500, method="neyman", random_state=0)
+    # The deviations are 0.0705, 0.5 and 0.0705.
+    assert_array_equal(np.bincount(picked.strata), [55, 390, 55])
+
+
 def test_random_gives_equal_weights():
     assert_allclose(select(SKEWED, 400, method="random", random_state=0).sample_weight, 50)
 

@@ -24,7 +24,8 @@ def neyman_rate(bands: ScoreBands, strata: Strata) -> Array:
         raise ValueError(
             "method='neyman' needs base_scores that are probabilities. Use method='auto'."
         )
-    return label_deviation(bands.summarize()[1])[strata.band]
+    # Taken at their word, scores of exactly 0 or 1 would leave their band all but unlabeled.
+    return label_deviation(bands.summarize()[1].clip(0.005, 0.995))[strata.band]
 
 
 def cautious_rate(bands: ScoreBands, strata: Strata) -> Array:
