@@ -31,14 +31,17 @@ def neyman_rate(bands: ScoreBands, strata: Strata) -> Array:
 def cautious_rate(bands: ScoreBands, strata: Strata) -> Array:
     """Follow Neyman's rates as far as is safe when the scores may be wrong."""
     share, mean = bands.summarize()
-    deviation = np.ones(len(share))
+    deviation, floor = np.ones(len(share)), 0.7
     if bands.is_probability:
-        deviation = label_deviation(doubted(mean, share @ mean))
+        average = share @ mean
+        deviation = label_deviation(doubted(mean, average))
+        # With common classes there is little to win, so less is staked on the scores.
+        floor = float(np.clip(0.6 + min(average, 1 - average), floor, 0.85))
     # A rare class gathers in thin bands, so each gets at least a quarter of an equal split.
     occupied = share > 0
     thin = np.divide(0.25 / occupied.sum(), share, out=np.zeros(len(share)), where=occupied)
     rate = np.maximum(deviation / (share @ deviation), thin)
-    return with_floor(rate, share, 0.7)[strata.band]
+    return with_floor(rate, share, floor)[strata.band]
 
 
 def doubted(probability: Array, average: Array) -> Array:
