@@ -19,7 +19,7 @@ for name, *options in (
     ["papers", args.tables],
     ["accuracy", args.tables, *peers],
     ["coverage", args.tables, *peers],
-    ["label_efficiency", args.tables, "--repeats", "3000"],
+    ["label_efficiency", args.tables],
     ["model_selection", args.tables],
     ["drift", args.tables],
     ["diagnostics", args.tables],

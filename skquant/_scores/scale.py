@@ -9,7 +9,10 @@ from scipy.special import expit, logit, softmax
 from skquant._typing import Array
 from skquant._validation import check_finite, refuse_rows
 
-_BITS_OF_ONE = {np.float64: (np.uint64, 0x3FF << 52), np.float32: (np.uint32, 0x7F << 23)}
+_BITS_OF_ONE: dict[type, Any] = {
+    np.float64: np.float64(1).view(np.uint64),
+    np.float32: np.float32(1).view(np.uint32),
+}
 # Exported probabilities are often rounded to two decimals.
 _ROW_SUM_TOLERANCE = 0.05
 LOG_FLOOR = 1e-12
@@ -61,8 +64,8 @@ class Scale:
             return scores[:, 1] - scores[:, 0] if n_columns == 2 else scores
         remedy = "The labeled scores were probabilities: put all scores on that one scale."
         # As unsigned integers, negatives and NaN rank above 1, so one maximum checks all three.
-        unsigned, one = _BITS_OF_ONE[dtype]
-        if scores.view(unsigned).max() > one:
+        one = _BITS_OF_ONE[dtype]
+        if scores.view(one.dtype).max() > one:
             check_finite(scores, name, start)
             outside = (scores < -1e-6) | (scores > 1 + 1e-6)
             refuse_rows(outside, name, "value(s) outside [0, 1]", remedy, start)

@@ -30,10 +30,8 @@ def _sums(keys: list[Any] | None, shares: Array, with_information: bool, rows: R
     # A block is a list of runs, each within one group.
     for first, last in pairwise(bounds.searchsorted(cuts).tolist()):
         groups, ends = owners[first:last], bounds[first : last + 1] - bounds[first]
-        span, runs = (
-            slice(bounds[first], bounds[last]),
-            list(starmap(slice, pairwise(ends.tolist()))),
-        )
+        span = slice(bounds[first], bounds[last])
+        runs = list(starmap(slice, pairwise(ends.tolist())))
         densities = rows.densities(span)
         pairs = zip(own_shares[groups], runs, strict=True)
         mixed = np.concatenate([own @ densities[:, run] for own, run in pairs])
