@@ -84,6 +84,11 @@ def minimize_quadratic(hessian: Array, linear: Array) -> Array:
     return shares / shares.sum(axis=1, keepdims=True)
 
 
+def newton_on_simplex(shares: Array, gradient: Array, hessian: Array) -> Array:
+    """Where one of Newton's steps leads from each row of ``shares``."""
+    return minimize_quadratic(hessian, np.einsum("gij,gj->gi", hessian, shares) - gradient)
+
+
 def minimize_on_simplex(
     evaluate: Callable[[Array], tuple[Array, Array, Array]], start: Array
 ) -> Array:
@@ -92,12 +97,11 @@ def minimize_on_simplex(
     value, gradient, hessian = evaluate(shares)
     result, is_open, length = shares.copy(), np.ones(len(shares), bool), np.ones(len(shares))
     for _ in range(_MAX_STEPS):
-        linear = np.einsum("gij,gj->gi", hessian, shares) - gradient
-        result[is_open] = minimize_quadratic(hessian[is_open], linear[is_open])
+        result[is_open] = newton_on_simplex(shares[is_open], gradient[is_open], hessian[is_open])
         step = result - shares
         # The last step leaves an error under step**2 / share. But a share that is still
         # multiplying is next to a pole, not at the minimum.
-        is_small = (np.abs(step) <= 1e-6 + 3e-3 * np.sqrt(shares)) & (step <= 0.1 * shares + 1e-14)
+        is_small = (np.abs(step) <= 1e-6 + 1e-3 * np.sqrt(shares)) & (step <= 0.1 * shares + 1e-14)
         is_open &= ~is_small.all(axis=1) & (length > 1e-8)
         if not is_open.any():
             return result
@@ -116,4 +120,6 @@ def project_to_simplex(points: Array) -> Array:
     """The nearest shares to each row."""
     ordered = -np.sort(-points, axis=1)
     cuts = (ordered.cumsum(axis=1) - 1) / np.arange(1, points.shape[1] + 1)
-    return np.maximum(points - cuts.max(axis=1, keepdims=True), 0)
+    shares = points - cuts.max(axis=1, keepdims=True)
+    # Rounding in the sum must not lift a share off the boundary.
+    return np.where(shares > 1e-13, shares, 0)

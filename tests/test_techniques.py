@@ -113,7 +113,7 @@ def test_ties_at_a_threshold_are_counted_exactly(threshold):
 
 
 @pytest.mark.parametrize("n_classes", [3, 10])
-@pytest.mark.parametrize("n_items", [300, 100_000])
+@pytest.mark.parametrize("n_items", [300, 100_000, 400_000])
 def test_many_class_likelihood_reaches_the_optimum(n_classes, n_items, draw):
     shares = np.r_[0, np.random.default_rng(0).dirichlet(np.ones(n_classes - 1))]
     q = sq.MaximumLikelihood().fit(*draw(1000, np.full(n_classes, 1 / n_classes), 0))
@@ -123,6 +123,28 @@ def test_many_class_likelihood_reaches_the_optimum(n_classes, n_items, draw):
     # At the optimum, no class has a higher mean likelihood ratio than the mixture.
     assert (ratios / (ratios @ estimate)[:, None]).mean(axis=0).max() < 1 + 2e-5
     assert q.predict_prevalence(target.astype(np.float32)) == pytest.approx(estimate, abs=1e-4)
+
+
+def test_projection_keeps_a_zero_share_at_zero():
+    assert project_to_simplex(np.array([[0.5, 0.5 - 1e-14, 0]]))[0, 2] == 0
+
+
+@pytest.mark.parametrize("form", ["sorted", "weighted", "small chunks", "groups"])
+def test_a_large_many_class_target_gives_one_answer_in_any_form(form, draw):
+    q = sq.MaximumLikelihood().fit(*draw(1000, [0.3, 0.3, 0.4], 0))
+    target, labels = draw(150_001, [0.02, 0.28, 0.7], 1)
+    if form == "sorted":
+        found = q.predict_prevalence(target[labels.argsort()])
+    elif form == "weighted":
+        weights = np.r_[np.ones(len(target)), np.zeros(50_000)]
+        found = q.predict_prevalence(np.r_[target, target[:50_000, ::-1]], sample_weight=weights)
+    elif form == "small chunks":
+        found = q.predict_prevalence(iter(np.array_split(target, 1000)))
+    else:
+        keys = np.arange(2).repeat(len(target))
+        both = np.r_[target[:, ::-1], target]
+        found = sq.estimate_by_group(q, both, keys, n_resamples=0).prevalence[1]
+    assert_allclose(found, q.predict_prevalence(target), atol=1e-5)
 
 
 def test_many_class_earth_movers_reaches_the_optimum(draw):

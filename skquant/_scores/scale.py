@@ -47,10 +47,7 @@ class Scale:
         return cls(n_columns, False, low, high, center, (upper - lower or high - low) / 4)
 
     def read(self, scores: Array, name: str, start: int = 0, dtype: Any = np.float64) -> Array:
-        """Validate a block of scores that begins at row ``start``.
-
-        Single precision is for speed, so it also comes column-major.
-        """
+        """Validate a block of scores that begins at row ``start``."""
         n_columns = 1 if scores.ndim == 1 else scores.shape[1]
         either_form = self.is_probability and max(n_columns, self.n_columns) == 2
         if n_columns != self.n_columns and not either_form:
@@ -58,7 +55,7 @@ class Scale:
                 f"{name} has {n_columns} score column(s), but the labeled scores had "
                 f"{self.n_columns}. Pass the same classifier's scores in the same form."
             )
-        scores = scores.astype(dtype, order="K" if dtype is np.float64 else "F", copy=False)
+        scores = scores.astype(dtype, copy=False)
         if not self.is_probability:
             check_finite(scores, name, start)
             return scores[:, 1] - scores[:, 0] if n_columns == 2 else scores

@@ -90,7 +90,7 @@ class Reader:
         keys = [] if chunk.groups is None else key_columns(chunk.groups, len(scores))
         for key in keys:
             check_length(key, len(scores), group_name)
-        step = _PART_ROWS if scores.ndim == 1 else 2 * _PART_ROWS // scores.shape[1]
+        step = _PART_ROWS if scores.ndim == 1 else 4 * _PART_ROWS // max(4, scores.shape[1])
         for first in range(0, len(scores), step):
             rows, at = slice(first, first + step), start + first
             part = Part(self.in_class_order(scores[rows]), self.scale, name, at)

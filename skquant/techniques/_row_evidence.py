@@ -1,6 +1,7 @@
 """A target's likelihood as a function of the shares of three or more classes."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise, starmap
 from typing import Any
@@ -9,13 +10,14 @@ import numpy as np
 
 from skquant._scores.parts import key_positions
 from skquant._scores.stream import Stream, check_sizes
-from skquant._solvers import minimize_on_simplex
+from skquant._solvers import minimize_on_simplex, newton_on_simplex
 from skquant._typing import Array
 from skquant.joint import normalize
 from skquant.techniques._rows import Rows
 
 _BLOCK_VALUES = 2**18
-_WARM_UP_ROWS = 3000  # for each class
+# Times the root of the number of classes, as the solver's tolerance shrinks with that root.
+_WARM_UP_ROWS = 10_000
 
 
 def _sums(keys: list[Any] | None, shares: Array, with_information: bool, rows: Rows) -> Array:
@@ -55,16 +57,12 @@ def _sums(keys: list[Any] | None, shares: Array, with_information: bool, rows: R
     return sums * units[:, None]
 
 
+@dataclass
 class _Loss:
-    """Minus the mean log likelihood of some rows, with its gradient and Hessian on the simplex.
+    """Minus the mean log likelihood of some rows, with its gradient and Hessian on the simplex."""
 
-    With ``is_warm``, the first shares are within sampling error of the minimum, so that their
-    Hessian can serve the later steps too.
-    """
-
-    def __init__(self, rows: Stream, keys: list[Any] | None, is_warm: bool = False) -> None:
-        self.rows, self.keys, self.is_warm = rows, keys, is_warm
-        self._last: tuple[Array, Array] | None = None
+    rows: Stream
+    keys: list[Any] | None
 
     def means(self, shares: Array, with_information: bool) -> list[Array]:
         sums = self.rows.total(partial(_sums, self.keys, shares, with_information)).values[0]
@@ -72,24 +70,17 @@ class _Loss:
         return [-means[:, 1], -means[:, 2 : 2 + shares.shape[1]], means[:, 2 + shares.shape[1] :]]
 
     def __call__(self, shares: Array) -> tuple[Array, Array, Array]:
-        if self._last is not None and self._still_serves(*self._last, shares):
-            value, gradient, _ = self.means(shares, False)
-            return value, gradient, self._last[1].copy()
         value, gradient, information = self.means(shares, True)
         hessian = information.reshape(*shares.shape, -1)
         # The ridge outweighs rounding, and the constant fills the direction off the simplex.
         hessian *= 1 + 1e-5 * np.eye(shares.shape[1])
         hessian += np.maximum(np.einsum("gii->gi", hessian).min(axis=1), 1e-9)[:, None, None]
-        self._last = (shares.copy(), hessian.copy()) if self.is_warm else None
         return value, gradient, hessian
 
-    @staticmethod
-    def _still_serves(before: Array, hessian: Array, shares: Array) -> bool:
-        """Whether a Hessian has barely changed, and is large enough for a rougher gradient."""
-        curvature = np.einsum("gii->gi", hessian)
-        # A small share with a steep loss is near a pole, where the curvature changes fast.
-        is_near = np.abs(shares - before) < np.maximum(0.1 * before, 0.005 / curvature.clip(5))
-        return bool(is_near.all() and curvature.min() > 0.1)
+    def minimize(self, shares: Array) -> Array:
+        for _ in range(3):  # EM's steps
+            shares = normalize(np.maximum(1 - self.means(shares, False)[1], 0) * shares + 1e-7)
+        return minimize_on_simplex(self, shares)
 
 
 class RowEvidence:
@@ -102,18 +93,18 @@ class RowEvidence:
         self._loss = _Loss(self.rows, self.keys)
 
     def maximize(self, start: Array) -> Array:
-        shares, loss = np.tile(start, (len(self.sizes), 1)), self._loss
-        # A large target is first solved on a few of its rows, which leaves two passes over all.
-        stride = int(self.sizes[:, 0].min()) // (_WARM_UP_ROWS * len(start))
-        if stride > 3:
-            loss = _Loss(self.rows.keep(partial(Rows.thin, stride=stride)), self.keys)
-        for _ in range(3):  # EM's steps
-            shares = normalize(np.maximum(1 - loss.means(shares, False)[1], 0) * shares + 1e-7)
-        shares = minimize_on_simplex(loss, shares)
-        if loss is self._loss:
-            return shares
-        shares = normalize(np.maximum(shares, 0.1 / (_WARM_UP_ROWS * len(start))))
-        return minimize_on_simplex(_Loss(self.rows, self.keys, is_warm=True), shares)
+        shares = np.tile(start, (len(self.sizes), 1))
+        n_few = _WARM_UP_ROWS * len(start) ** 0.5
+        stride = int(self.sizes[:, 0].min() / n_few)
+        if stride <= 3:
+            return self._loss.minimize(shares)
+        # A large target is first solved on a few of its rows. A step with their Hessian and the
+        # whole gradient then comes so near that one Hessian of all rows usually suffices.
+        few = _Loss(self.rows.keep(partial(Rows.thin, stride=stride)), self.keys)
+        shares = normalize(np.maximum(few.minimize(shares), 0.1 / n_few))
+        gradient, hessian = self._loss.means(shares, False)[1], few(shares)[2]
+        nearer = newton_on_simplex(shares, gradient, hessian)
+        return minimize_on_simplex(self._loss, normalize(np.maximum(nearer, shares / 2)))
 
     def mean_contrasts(self, shares: Array) -> Array:
         gradient = self._loss.means(shares, False)[1]

@@ -14,6 +14,7 @@ _FLOOR = np.float32(2.0**-31)
 # Two bytes hold five bits of a float32's exponent and eleven of its fraction: the range from the
 # floor to 1. NumPy's own half precision has too little range, and converts ten times slower.
 _DROPPED_BITS = 12
+_RUN = 32
 
 
 def _store(densities: Array, out: Array) -> None:
@@ -38,10 +39,13 @@ class Rows:
     def read(cls, densities: Callable[[Array], Array], part: Part) -> Self:
         dtype = np.float32 if part.scores.itemsize > 4 else np.uint16
         stored, filled = np.empty(part.scores.shape[::-1], dtype), 0
-        for block in part.blocks(np.float32):
-            values = densities(block.scores)
-            _store(values.T, stored[:, filled : filled + len(values)])
-            filled += len(values)
+        with np.errstate():
+            # NumPy broadcasts along vectors shorter than its buffer by copying them.
+            np.setbufsize(1024)
+            for block in part.blocks(np.float32):
+                values = densities(block.scores)
+                _store(values.T, stored[:, filled : filled + len(values)])
+                filled += len(values)
         weights, ends = part.weights, np.array([0, filled])
         if part.groups is not None:
             order = part.by_group()
@@ -67,10 +71,18 @@ class Rows:
         return bits.view(np.float32)
 
     def thin(self, stride: int) -> Self:
-        """Every ``stride``-th item."""
+        """One in ``stride`` of the items, in short runs so that the others' memory is not read."""
+        period = _RUN * stride
+        whole = self.stored.shape[1] // period * period
+
+        def pick(values: Array) -> Array:
+            runs = values[..., :whole].reshape(*values.shape[:-1], -1, period)[..., :_RUN]
+            last = values[..., whole : whole + _RUN]
+            return np.concatenate([runs.reshape(*values.shape[:-1], -1), last], axis=-1)
+
         return replace(
             self,
-            stored=self.stored[:, ::stride].copy(),
-            weights=None if self.weights is None else self.weights[::stride],
-            ends=-(-self.ends // stride),
+            stored=pick(self.stored),
+            weights=None if self.weights is None else pick(self.weights),
+            ends=self.ends // period * _RUN + np.minimum(self.ends % period, _RUN),
         )
