@@ -124,8 +124,8 @@ class Calibrated:
 
     @cached_property
     def hits(self) -> Array:
-        """The labels, one-hot."""
-        return np.eye(self.n_classes).take(self.labels.codes, axis=0)
+        """The labels, one-hot. Column-major, so that weighting them runs along long vectors."""
+        return (self.labels.codes == np.arange(self.n_classes)[:, None]).T.astype(float)
 
     @cached_property
     def fitted(self) -> Array:

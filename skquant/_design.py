@@ -26,10 +26,12 @@ class Design:
 
     def weights(self, n_labels: int) -> Array:
         """Selection times exposure, with a sum of 1."""
-        weights = np.ones(n_labels)
+        weights = np.full(n_labels, 1 / n_labels)
         for factor in (self.selection, self.exposure):
-            weights = weights if factor is None else weights * factor
-        return weights / weights.sum()
+            if factor is not None:
+                weights = weights * factor
+                weights /= weights.sum()
+        return weights
 
     def weights_beyond_score(self, scores: Array) -> Array:
         """:meth:`weights`, without each factor that the two-class ``scores`` explain.

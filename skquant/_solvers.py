@@ -42,19 +42,21 @@ def minimize_share(derivatives: Callable[[Array], tuple[Array, Array]], start: A
     share = start.clip(1e-3, 1 - 1e-3)
     for _ in range(_MAX_STEPS):
         slope, curvature = derivatives(share)
-        low, high = np.where(slope < 0, share, low), np.where(slope > 0, share, high)
+        np.copyto(low, share, where=slope < 0)
+        np.copyto(high, share, where=slope > 0)
         # Newton's step on share * (1 - share) * slope has no poles at the ends to slow it.
-        variance = share * (1 - share)
-        bend = curvature + slope * (1 - 2 * share) / variance
-        step = slope / np.maximum(np.where(bend > curvature / 2, bend, curvature), 1e-300)
-        step = np.where(bend > 2 * curvature, slope / np.maximum(curvature, 1e-300), step)
-        trial = (share - step).clip(edge, 1 - edge)
-        is_inside = ((trial > low) & (trial < high)) | (np.abs(step) <= 1e-7 * variance)
-        is_stuck = (share <= edge) & (slope > 0) | (share >= 1 - edge) & (slope < 0)
+        rest = 1 - share
+        variance = share * rest
+        bend = curvature + slope * (rest - share) / variance
+        is_mild = (bend + bend > curvature) & (bend <= curvature + curvature)
+        step = slope / np.maximum(np.where(is_mild, bend, curvature), 1e-300)
+        trial, tolerance = (share - step).clip(edge, 1 - edge), 1e-5 * variance
+        is_inside = ((trial > low) & (trial < high)) | (np.abs(step) <= tolerance)
         # Next to a pole the step is tiny however far the minimum is.
         is_inside &= variance > 2 * edge
-        trial = np.where(is_stuck, share, np.where(is_inside, trial, (low + high) / 2))
-        is_done = np.abs(trial - share) <= 1e-5 * variance
+        if not is_inside.all():
+            trial = np.where(is_inside, trial, ((low + high) / 2).clip(edge, 1 - edge))
+        is_done = np.abs(trial - share) <= tolerance
         share = trial
         if is_done.all():
             return np.where(share <= 10 * edge, 0, np.where(share >= 1 - 10 * edge, 1, share))
@@ -67,6 +69,11 @@ def minimize_quadratic(hessian: Array, linear: Array) -> Array:
     ``hessian`` is (n_classes, n_classes), or one such matrix for each row.
     """
     n_classes = linear.shape[1]
+    if n_classes == 2:  # on a segment, clipping the free minimum is exact
+        across = hessian[..., 0, 0] - hessian[..., 0, 1]
+        curvature = across + hessian[..., 1, 1] - hessian[..., 0, 1]
+        share = ((linear[:, 1] - linear[:, 0] + across) / (curvature + 1e-100)).clip(0, 1)
+        return np.array([1 - share, share]).T
     size = np.einsum("...ii->...i", hessian)
     size = np.maximum(size, 1e-12 * size.max(axis=-1, keepdims=True)) + 1e-100
     hessian = hessian + 1e-11 * size[..., None] * np.eye(n_classes)

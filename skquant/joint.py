@@ -97,7 +97,7 @@ class JointDistribution:
 def normalize(mass: Array, axis: int = -1) -> Array:
     """Scale to a sum of 1 along ``axis``; all zeros stay zeros."""
     total = mass.sum(axis=axis, keepdims=True)
-    return mass / np.where(total == 0, 1, total)
+    return mass / (total + (total == 0))
 
 
 def _check_masses(masses: Array, n_points: int, name: str) -> Array:

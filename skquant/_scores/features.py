@@ -119,8 +119,8 @@ class EqualBins(Bins):
         if self.span != (0, 1):
             unit = unit.clip(low, high) - low
         # The nudge keeps ties such as 0.7 on their edge after rounding to float32.
-        bins = (unit * (n_bins * (1 + 1e-7) / (high - low))).astype(np.intp)
-        return bins.clip(0, n_bins - 1, out=bins)
+        places = unit * (n_bins * (1 + 1e-7) / (high - low))
+        return places.clip(0, n_bins - 1, out=places).astype(np.intp)
 
 
 class EdgeBins(Bins):

@@ -35,7 +35,7 @@ class Labels:
         """The index of the class that high two-class scores speak for."""
         if self.named_positive is not None:
             return self.named_positive
-        evidence = _evidence(rankdata(scores), self.codes)
+        evidence = class_evidence(rankdata(scores), self.codes)
         if self.classes.tolist() in ([0, 1], [-1, 1]) and not self.has_other_names:
             return int(evidence > -_CLEAR_EVIDENCE)
         if abs(evidence) >= _CLEAR_EVIDENCE or (evidence and _is_separated(scores, self.codes)):
@@ -51,7 +51,7 @@ class Labels:
         """The form of the labeled ``scores``, which are given here as ``Scale.read`` gives them."""
         single = self.named_positive
         if scores.ndim == 1 and single is None:
-            evidence = _evidence(scores, self.codes)
+            evidence = class_evidence(scores, self.codes)
             if abs(evidence) >= _CLEAR_EVIDENCE or self._are_numbers:
                 single = int(evidence > -_CLEAR_EVIDENCE)
         order: Any = None if single is None else [1 - single, single]
@@ -84,7 +84,7 @@ def read_labels(
     if scores.ndim == 1:
         if pos_label is not None:
             positive = listed.index(pos_label)
-        elif spoken and _evidence(rankdata(scores), codes == spoken[0]) > -_CLEAR_EVIDENCE:
+        elif spoken and class_evidence(rankdata(scores), codes == spoken[0]) > -_CLEAR_EVIDENCE:
             # The labels can overrule a name: numbering the columns calls any lone one "score_0".
             positive = spoken[0]
     elif spoken:
@@ -130,13 +130,17 @@ def _encode(labels: Any, n_items: int, n_classes: int) -> tuple[Array, Array]:
 
 def find_codes(values: Array) -> tuple[Array, Array]:
     """``np.unique(values, return_inverse=True)``, without sorting every row."""
-    if values.dtype.kind in "iu" and int(values.max()) - int(values.min()) < 2 * len(values):
+    if values.dtype.kind in "biu":
         low = values.min()
-        offsets = values.astype(np.intp, copy=False) - low.astype(np.intp)
-        present = np.zeros(offsets.max() + 1, dtype=bool)
-        present[offsets] = True
-        keys = (np.flatnonzero(present) + low.astype(np.intp)).astype(values.dtype)
-        return keys, offsets if present.all() else (present.cumsum() - 1)[offsets]
+        span = int(values.max()) - int(low) + 1
+        if span <= 2 * len(values):
+            offsets = np.subtract(values, low, dtype=np.intp, casting="unsafe")
+            if span <= 2:  # both ends are present, and nothing lies between
+                return np.arange(span).astype(values.dtype) + low, offsets
+            present = np.zeros(span, dtype=bool)
+            present[offsets] = True
+            keys = np.flatnonzero(present).astype(values.dtype) + low
+            return keys, offsets if len(keys) == span else (present.cumsum() - 1)[offsets]
     starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
     keys = np.unique(values[starts])
     return keys, keys.searchsorted(values[starts]).repeat(np.diff(starts, append=len(values)))
@@ -206,10 +210,13 @@ def _are_numbered(names: Sequence[Any]) -> bool:
     return any(numbers == [str(k + first) for k in range(len(names))] for first in (0, 1))
 
 
-def _evidence(values: Array, codes: Array) -> float:
-    """The correlation in standard errors: positive if the second class has higher ``values``."""
-    spread = values.std() * codes.std() * np.sqrt(len(codes))
-    return float((values - values.mean()) @ codes / spread) if spread else 0.0
+def class_evidence(values: Array, hits: Array) -> Any:
+    """The correlation of ``values`` with 0/1 ``hits`` along the last axis, in standard errors."""
+    # Unlike their mean, one of the values leaves equal ones at exactly zero.
+    shifted, n_items = values - values[..., :1], values.shape[-1]
+    total, share = shifted.sum(axis=-1), hits.sum(axis=-1) / n_items
+    variance = (np.vecdot(shifted, shifted) - total**2 / n_items) * share * (1 - share)
+    return (np.vecdot(shifted, hits) - total * share) / (variance + (variance == 0)) ** 0.5
 
 
 def _is_separated(scores: Array, codes: Array) -> bool:

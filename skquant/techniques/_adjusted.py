@@ -153,11 +153,13 @@ class AdjustedCount(_Inversion):
 
 def _choose_threshold(policy: str, scores: Array, mass: Array) -> float:
     """The lowest flagged score, given the weight of negatives and positives (n, 2) at each."""
-    order = scores.argsort()[::-1]
-    scores, rates = scores[order], mass[order].cumsum(axis=0)
-    is_last = np.append(scores[1:] != scores[:-1], True)
-    fpr, tpr = (rates[is_last] / np.maximum(rates[-1], 1e-300)).T
-    if (tpr - fpr).sum() < 0:
+    order = scores.argsort()
+    scores, above = scores.take(order), mass.T.take(order[::-1], axis=1).cumsum(axis=1)
+    fpr, tpr = above / np.maximum(above[:, -1:], 1e-300)
+    # From the highest score down, a threshold lies after each run of equal scores.
+    is_cut = np.concatenate([scores[:0:-1] != scores[-2::-1], [True]])
+    gaps = (tpr - fpr) * is_cut
+    if gaps.sum() < 0:
         fpr, tpr = tpr, fpr
-    cost = np.where(np.abs(tpr - fpr) > 1e-12, _POLICIES[policy](tpr, fpr), np.inf)
-    return float(scores[is_last][::-1][cost[::-1].round(12).argmin()])
+    cost = np.where(np.abs(gaps) > 1e-12, _POLICIES[policy](tpr, fpr), np.inf)
+    return float(scores[(cost <= cost.min() + 1e-12)[::-1].argmax()])

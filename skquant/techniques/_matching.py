@@ -9,6 +9,7 @@ import numpy as np
 
 from skquant._calibrated import Calibrated
 from skquant._scores.features import Features
+from skquant._scores.labels import class_evidence
 from skquant._scores.stream import Stream
 from skquant._target import Target, summarize
 from skquant._typing import Array
@@ -57,7 +58,7 @@ class DensityQuantifier(BaseQuantifier):
     def _estimate(self, stream: Stream, for_interval: bool) -> Target:
         self._signal.check(warn=not for_interval)
         keys, sizes, (totals,) = summarize(stream, self._matched.total)
-        observed = (totals / sizes[:, 1:2]).reshape(-1, *self._matched.shape).clip(0)
+        observed = np.maximum(totals / sizes[:, 1:2], 0).reshape(-1, *self._matched.shape)
         return Target(keys, sizes, self._solve(self._means, observed), observed)
 
     def _extrapolation(self, target: Target, noise: LabelNoise) -> Extrapolation:
@@ -129,7 +130,7 @@ class _MatchedContrasts:
 
 
 def refuse_absent_class(calibrated: Calibrated) -> None:
-    weights = np.bincount(calibrated.labels.codes, calibrated.given_weights, calibrated.n_classes)
+    weights = calibrated.given_weights @ calibrated.hits
     if not weights.all():
         absent = calibrated.labels.classes[weights == 0].tolist()
         raise NotIdentifiableError(
@@ -166,9 +167,6 @@ class Signal:
 
 def _evidence(calibrated: Calibrated, columns: Array) -> float:
     """The weakest class's correlation with its own column, in standard errors."""
-    hits = calibrated.hits[:, 1:] if columns.ndim == 1 else calibrated.hits
-    columns = columns.reshape(hits.shape)
-    ones, n = np.ones(len(hits)), len(hits)
-    centered, share = columns - ones @ columns / n, ones @ hits / n
-    spread = np.sqrt(ones @ centered**2 * share * (1 - share))
-    return float((np.abs(ones @ (centered * hits)) / np.maximum(spread, 1e-9)).min())
+    if columns.ndim == 1:
+        return abs(class_evidence(columns, calibrated.hits[:, 1]))
+    return np.abs(class_evidence(columns.T, calibrated.hits.T)).min()

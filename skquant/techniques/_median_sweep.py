@@ -62,26 +62,27 @@ class MedianSweep(DensityQuantifier):
         else:
             centered = below - below.mean(axis=2, keepdims=True)
             gaps = np.linalg.svd(centered, compute_uv=False)[:, -2]
-        is_useful = gaps > (np.inf if self.min_gap is None else self.min_gap + 1e-12)
-        useful = np.flatnonzero(is_useful if is_useful.any() else gaps >= gaps.max() / 2)
-        return useful, below[useful]
+        widest, least = gaps.max(), np.inf if self.min_gap is None else self.min_gap + 1e-12
+        (useful,) = (gaps > least if widest > least else gaps >= widest / 2).nonzero()
+        return useful, below.take(useful, axis=0)
 
     def _sweep(self, means: Array, observed: Array) -> tuple[Array, Array]:
         """The useful thresholds, and the estimates at each (n_groups, thresholds, n_classes)."""
         useful, rates = self._equations(means)
-        below = observed.cumsum(axis=2)[:, :, useful]
+        below = observed.cumsum(axis=2).take(useful, axis=2)
         if len(means) == 1:
-            first, second = rates[:, 0].T
+            first, second = rates[:, 0, 0], rates[:, 0, 1]
             share = ((below[:, 0] - first) / (second - first)).clip(0, 1)
-            return useful, np.stack([1 - share, share], axis=-1)
+            return useful, np.array([1 - share, share]).transpose(1, 2, 0)
         middle = rates.mean(axis=2)
         inverse = np.linalg.pinv(rates - middle[..., None], 1e-10)
         return useful, 1 / len(means) + np.einsum("tkc,gct->gtk", inverse, below - middle.T)
 
     def _solve(self, means: Array, observed: Array) -> Array:
-        ordered = np.sort(self._sweep(means, observed)[1], axis=1)
-        n = ordered.shape[1]
-        medians = (ordered[:, n // 2] + ordered[:, (n - 1) // 2]) / 2
+        estimates = self._sweep(means, observed)[1]
+        estimates.sort(axis=1)
+        n = estimates.shape[1]
+        medians = (estimates[:, n // 2] + estimates[:, (n - 1) // 2]) / 2
         return medians if len(means) == 1 else project_to_simplex(medians)
 
     def _weigh(self, means: Array, shares: Array) -> Array:
