@@ -135,8 +135,6 @@ def find_codes(values: Array) -> tuple[Array, Array]:
         span = int(values.max()) - int(low) + 1
         if span <= 2 * len(values):
             offsets = np.subtract(values, low, dtype=np.intp, casting="unsafe")
-            if span <= 2:  # both ends are present, and nothing lies between
-                return np.arange(span).astype(values.dtype) + low, offsets
             present = np.zeros(span, dtype=bool)
             present[offsets] = True
             keys = np.flatnonzero(present).astype(values.dtype) + low

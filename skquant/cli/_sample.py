@@ -84,7 +84,9 @@ def _draw(base: Table, layout: Layout, n: int, seed: int) -> list[Ticket]:
     rate = max(_POOL_SCORES / len(layout.scores), 20 * n) / n_rows
     typical = float(f"{total / n_rows:.6g}")
     luck = f"hash(xor(hash(id), hash({seed}))) / 2 ** 64"
-    pool = base.fetch(layout, f"ok AND {luck} < {rate:.17e} * greatest(1, {weight} / {typical:e})")
+    is_drawn = f"{luck} < {rate:.17e} * greatest(1, {weight} / {typical:e})"
+    # Unlike AND, CASE spares parsing the rows that are not drawn.
+    pool = base.fetch(layout, f"CASE WHEN {is_drawn} THEN ok ELSE false END")
     base.note_lookalikes(layout, pool.keys)
     chance = np.full(len(pool.ids), min(rate, 1))
     exposure = None

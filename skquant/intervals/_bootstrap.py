@@ -135,19 +135,20 @@ class LabelNoise:
         weights = terms.weights * terms.residual_scale * self.cluster_effect
         if not weights.any():
             return
-        for k, (place, amount) in enumerate(zip(places, amounts, strict=True)):
-            chances = self.fitted[:, k]
-            effect = weights * (1 - chances) * np.sqrt(chances + 0.01)
-            if terms.features.shape[1] > 1:
-                own = max(k, 1)
-                typical = terms.totals[own, k] / max(terms.totals[0, k], 1e-12)
-                effect *= np.abs(terms.features[:, own] - typical)
-            effect = effect.cumsum()
-            rows = np.flatnonzero(amount)
-            items = effect.searchsorted(place[rows] * effect[-1])
-            moved = np.eye(len(places))[k] - self.fitted[items]
-            moved *= (amount[rows] * weights[items] * self.unseen_sizes[k])[:, None]
-            totals[rows] += terms.features[items][:, :, None] * moved[:, None]
+        n_classes, chances = len(places), self.fitted.T
+        effects = weights * (1 - chances) * np.sqrt(chances + 0.01)
+        if terms.features.shape[1] > 1:
+            own = np.maximum(np.arange(n_classes), 1)
+            typical = terms.totals[own].diagonal() / np.maximum(terms.totals[0], 1e-12)
+            effects *= np.abs(terms.features.T[own] - typical[:, None])
+        items = np.zeros(places.shape, dtype=np.intp)
+        by_class = zip(items, effects.cumsum(axis=1), places, amounts, strict=True)
+        for item, effect, place, amount in by_class:
+            (rows,) = amount.nonzero()
+            item[rows] = effect.searchsorted(place[rows] * effect[-1])
+        sizes = amounts * weights.take(items) * self.unseen_sizes[:, None]
+        moved = (np.eye(n_classes) - self.fitted.take(items.T, axis=0)) * sizes.T[..., None]
+        totals += terms.features.take(items.T, axis=0).transpose(0, 2, 1) @ moved
 
 
 def _relative_exposure(calibrated: Calibrated) -> Array:
