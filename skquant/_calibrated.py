@@ -14,6 +14,7 @@ from skquant._scores.labels import Labels
 from skquant._scores.parts import Part
 from skquant._scores.scale import as_columns
 from skquant._scores.stream import Reader, Stream, check_sizes
+from skquant._scores.window import Window
 from skquant._typing import Array
 from skquant.calibration import AutoCalibrator, BaseCalibrator
 from skquant.calibration._base import Curve
@@ -114,13 +115,13 @@ class Calibrated:
         """The quickest statistic that totals features without jumps."""
         return features.total if self.n_classes > 2 else partial(self.grid.total, features)
 
+    @cached_property
+    def window(self) -> Window:
+        return Window.around(self.scale, self.scores)
+
     def equal_bins(self, n_bins: int) -> EqualBins:
         """Bins over the unit scale, or over the labeled range if that is under half of it."""
-        if self.n_classes == 2 and self.scale.is_probability:
-            low, high = float(self.scores.min()), float(self.scores.max())
-            if 0 < high - low < 0.5:
-                return EqualBins(self.scale, n_bins, (low, high))
-        return EqualBins(self.scale, n_bins)
+        return EqualBins(self.window, n_bins)
 
     @cached_property
     def hits(self) -> Array:

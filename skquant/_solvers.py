@@ -25,7 +25,7 @@ def minimize_newton(
         step = np.linalg.solve(hessian, gradient)
         if gradient @ step < tolerance * (1 + abs(value)):
             return point - step, hessian
-        step *= min(1, 20 / np.abs(step).max())
+        step *= min(1, max(20, np.abs(point).max()) / np.abs(step).max())
         while (trial := evaluate(point - step))[0] > value - 1e-4 * (gradient @ step):
             step /= 2
             if np.abs(step).max() < 1e-12:

@@ -14,6 +14,7 @@ from scipy.sparse import csr_array
 
 from skquant._scores.parts import Block, Part, count_cells, sum_by_group
 from skquant._scores.scale import Scale, as_columns
+from skquant._scores.window import Window
 from skquant._typing import Array
 
 
@@ -105,21 +106,15 @@ class Above(Probabilities):
 
 
 class EqualBins(Bins):
-    """Bins of equal width for each column. A score on an edge is in the upper bin.
+    """Equal bins over a window, for each column. A score on an edge is in the upper bin."""
 
-    They cover the unit scale, or ``span`` of it, with the end bins open.
-    """
-
-    def __init__(self, scale: Scale, n_bins: int, span: tuple[float, float] = (0, 1)) -> None:
-        self.scale, self.span = scale, span
-        self.shape = (scale.n_columns if scale.n_columns > 2 else 1, n_bins)
+    def __init__(self, window: Window, n_bins: int) -> None:
+        self.window, self.shape = window, (window.scale.n_channels, n_bins)
 
     def locate(self, scores: Array) -> Array:
-        (low, high), n_bins, unit = self.span, self.shape[1], self.scale.unit(scores)
-        if self.span != (0, 1):
-            unit = unit.clip(low, high) - low
+        n_bins = self.shape[1]
         # The nudge keeps ties such as 0.7 on their edge after rounding to float32.
-        places = unit * (n_bins * (1 + 1e-7) / (high - low))
+        places = self.window(scores) * (n_bins * (1 + 1e-7))
         return places.clip(0, n_bins - 1, out=places).astype(np.intp)
 
 

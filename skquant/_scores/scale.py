@@ -46,6 +46,11 @@ class Scale:
         high = high if high > low else low + (abs(low) or 1.0)
         return cls(n_columns, False, low, high, center, (upper - lower or high - low) / 4)
 
+    @property
+    def n_channels(self) -> int:
+        """How many scores an item has once it is read."""
+        return self.n_columns if self.n_columns > 2 else 1
+
     def read(self, scores: Array, name: str, start: int = 0, dtype: Any = np.float64) -> Array:
         """Validate a block of scores that begins at row ``start``."""
         n_columns = 1 if scores.ndim == 1 else scores.shape[1]

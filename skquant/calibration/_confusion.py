@@ -4,6 +4,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from skquant._scores.scale import Scale
+from skquant._scores.window import find_stretch
 from skquant._typing import Array
 from skquant.calibration._softmax import SoftmaxCurve, softmax_in_place
 
@@ -25,6 +26,10 @@ class ConfusionCurve:
     ) -> None:
         self.curve, self.scale = curve, scale
         unit, logits, chances = scale.unit(scores), curve.logits(scores), curve(scores)
+        # Scores in a narrow band are stretched, to half the spread that verdicts have.
+        centers, n_classes = unit.mean(axis=0), unit.shape[1]
+        stretch = find_stretch(unit - centers, 0.5 * np.sqrt(n_classes - 1) / n_classes)
+        unit = unit + (stretch - 1) * (unit - centers)
         gradient = (unit.T * weights) @ (hits - chances)
         information = (unit.T**2 * weights) @ (chances * (1 - chances))
         # The evidence for each prior size, taking the entries as independent and normal.
@@ -37,36 +42,33 @@ class ConfusionCurve:
         self.is_needed = evidence.max() > _EVIDENCE
         if self.is_needed:
             penalty = _SIZES[evidence.argmax()] ** -2
-            self._fit(logits, unit, hits, weights, penalty, information)
-
-    def _fit(
-        self,
-        logits: Array,
-        unit: Array,
-        hits: Array,
-        weights: Array,
-        penalty: float,
-        information: Array,
-    ) -> None:
-        """Newton's method costs n_classes**6, so this is L-BFGS, in units of standard errors."""
-        errors = np.append(weights.sum(), information + penalty) ** -0.5
-
-        def evaluate(point: Array) -> tuple[float, Array]:
-            change, matrix = point[0] * errors[0], (point * errors)[1:].reshape(information.shape)
-            chances = softmax_in_place((1 + change) * logits + unit @ matrix)
-            excess = (chances - hits) * weights[:, None]
-            value = penalty * (matrix**2).sum() / 2 - weights @ np.log(chances[hits] + 1e-300)
-            gradient = np.append(np.vdot(excess, logits), unit.T @ excess + penalty * matrix)
-            gradient[0] += change
-            return value + change**2 / 2, gradient * errors
-
-        options = {"gtol": 1e-4, "ftol": 1e-13, "maxiter": 300}
-        start = np.zeros(len(errors))
-        found = errors * minimize(evaluate, start, jac=True, method="L-BFGS-B", options=options).x
-        self.factor, self.matrix = 1 + float(found[0]), found[1:].reshape(information.shape)
+            self.factor, matrix = _fit(logits, unit, hits, weights, penalty, information)
+            self.matrix, self.biases = stretch * matrix, (1 - stretch) * centers @ matrix
 
     def __call__(self, scores: Array) -> Array:
         logits = self.curve.logits(scores)
         logits *= self.factor
         logits += (self.matrix.T.astype(logits.dtype) @ self.scale.unit(scores).T).T
+        logits += self.biases.astype(logits.dtype)
         return softmax_in_place(logits)
+
+
+def _fit(
+    logits: Array, unit: Array, hits: Array, weights: Array, penalty: float, information: Array
+) -> tuple[float, Array]:
+    """Newton's method costs n_classes**6, so this is L-BFGS, in units of standard errors."""
+    errors = np.append(weights.sum(), information + penalty) ** -0.5
+
+    def evaluate(point: Array) -> tuple[float, Array]:
+        change, matrix = point[0] * errors[0], (point * errors)[1:].reshape(information.shape)
+        chances = softmax_in_place((1 + change) * logits + unit @ matrix)
+        excess = (chances - hits) * weights[:, None]
+        value = penalty * (matrix**2).sum() / 2 - weights @ np.log(chances[hits] + 1e-300)
+        gradient = np.append(np.vdot(excess, logits), unit.T @ excess + penalty * matrix)
+        gradient[0] += change
+        return value + change**2 / 2, gradient * errors
+
+    options = {"gtol": 1e-4, "ftol": 1e-13, "maxiter": 300}
+    start = np.zeros(len(errors))
+    found = errors * minimize(evaluate, start, jac=True, method="L-BFGS-B", options=options).x
+    return 1 + float(found[0]), found[1:].reshape(information.shape)

@@ -8,6 +8,7 @@ from sklearn.isotonic import IsotonicRegression
 
 from skquant._scores.features import Above, EqualBins, Features
 from skquant._scores.scale import Scale
+from skquant._scores.window import Window
 from skquant._typing import Array
 from skquant._validation import check_between, check_integer
 from skquant.calibration._base import ColumnCalibrator, Curve
@@ -38,7 +39,7 @@ class BinningCalibrator(ColumnCalibrator):
         self.n_bins = n_bins
 
     def _fit_column(self, scale: Scale, scores: Array, hits: Array, weights: Array) -> Curve:
-        bins = EqualBins(scale, check_integer(self.n_bins, "n_bins", 1, 10_000))
+        bins = EqualBins(Window(scale), check_integer(self.n_bins, "n_bins", 1, 10_000))
         return _Steps(bins, scores, hits, weights)
 
 

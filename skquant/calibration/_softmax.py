@@ -7,6 +7,7 @@ import numpy as np
 
 from skquant._scores.labels import Labels
 from skquant._scores.scale import Scale
+from skquant._scores.window import find_stretch
 from skquant._solvers import minimize_newton
 from skquant._typing import Array
 from skquant._validation import check_between
@@ -37,6 +38,11 @@ class SoftmaxCurve:
         self.terms = terms
         design = terms(scores).transpose(0, 2, 1).copy()
         n_terms, _, n_classes = design.shape
+        # Scores in a narrow band, such as AdaBoost's, would need slopes and biases far beyond the
+        # priors. They are fitted stretched around each class's mean, which the biases absorb.
+        centers = design.mean(axis=1, keepdims=True) * (bias_size is None)
+        stretch = find_stretch(design[0] - centers[0], 1)
+        design += (stretch - 1) * (design - centers)
         fit = partial(_fit_softmax, design, np.eye(n_classes)[codes], weights)
         size = 1.0 if bias_size is None else max(bias_size, 1e-8)
         penalty = np.append(term_penalty, np.full(n_classes, size**-2))
@@ -45,7 +51,8 @@ class SoftmaxCurve:
             size = prior_size(coefficients, hessian, n_terms, size, _BIAS_SIZES)
             penalty[n_terms:] = size**-2
             coefficients = fit(penalty, coefficients)[0]
-        self.slopes, self.biases = coefficients[:n_terms], coefficients[n_terms:]
+        slopes, biases = coefficients[:n_terms], coefficients[n_terms:]
+        self.slopes, self.biases = stretch * slopes, biases - (stretch - 1) * slopes @ centers[:, 0]
 
     def logits(self, scores: Array) -> Array:
         terms = self.terms(scores)

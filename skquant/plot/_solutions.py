@@ -158,7 +158,7 @@ class MedianSweepDisplay(style.Display):
         if hasattr(bins, "edges"):
             edges = bins.edges[0]
         else:
-            edges = np.linspace(bins.span[0], bins.span[1], bins.shape[1] + 1)[1:]
+            edges = bins.window.edges(np.linspace(0, 1, bins.shape[1] + 1)[1:])[0]
         thresholds = scale.low + edges[useful] * (scale.high - scale.low)
         shares, labels = target.prevalence[0, shown], sweep.classes_[shown].tolist()
         return cls(thresholds, estimates[:, shown], shares, labels, note).plot(ax)

@@ -6,9 +6,9 @@ import numpy as np
 
 from skquant._calibrated import Calibrated
 from skquant._scores.features import Above, EdgeBins, Features, Probabilities, TopClass
-from skquant._solvers import minimize_quadratic
 from skquant._typing import Array
 from skquant._validation import check_between, check_option
+from skquant.techniques._distances import least_squares
 from skquant.techniques._matching import DensityQuantifier
 
 # What each policy minimizes, given a threshold's true and false positive rates.
@@ -30,13 +30,12 @@ class _Inversion(DensityQuantifier):
         super()._learn(calibrated, features)
 
     def _solve(self, means: Array, observed: Array) -> Array:
-        confusion = means.reshape(-1, means.shape[-1])
-        hessian, linear = confusion.T @ confusion, observed.reshape(len(observed), -1) @ confusion
-        if self.regularization:
-            base = self._calibrated.class_points()[1].sum(axis=0)
-            hessian = hessian + np.diag(self.regularization / base**2)
-            linear = linear + self.regularization / base
-        return minimize_quadratic(hessian, linear)
+        if self.regularization:  # one more equation for each class: share / base share = 1
+            base, root = self._calibrated.class_points()[1].sum(axis=0), self.regularization**0.5
+            means = np.vstack([means.reshape(-1, len(base)), np.diag(root / base)])
+            extra = np.full((len(observed), len(base)), root)
+            observed = np.hstack([observed.reshape(len(observed), -1), extra])
+        return least_squares(means, observed)
 
     def _weigh(self, means: Array, shares: Array) -> Array:
         return means

@@ -35,7 +35,9 @@ class BetaDensities:
         self.scale = calibrated.scale
         scores, mass = calibrated.class_points()
         means = normalize(mass, axis=0).T @ self._logs(scores)
-        self.shapes = np.array([_fit_dirichlet(row) for row in means])
+        # A little blur keeps the shapes finite when a class has only one score.
+        blur = 1e-4 * max(calibrated.window.width, 0.01) ** 2
+        self.shapes = np.array([_fit_dirichlet(row - blur) for row in means])
 
     def _logs(self, scores: Array) -> Array:
         unit = self.scale.unit(scores) if scores.ndim == 2 else self.scale.squash(scores)
@@ -51,8 +53,6 @@ def _log_beta(shapes: Array) -> float:
 
 
 def _fit_dirichlet(mean_logs: Array) -> Array:
-    mean_logs = mean_logs - 1e-4  # keeps the shapes finite when a class has only one score
-
     def evaluate(shapes: Array) -> tuple[float, Array, Array]:
         if shapes.min() <= 0:
             return np.inf, shapes, shapes
@@ -61,16 +61,18 @@ def _fit_dirichlet(mean_logs: Array) -> Array:
         return _log_beta(shapes) - float(shapes @ mean_logs), gradient, hessian
 
     centers = np.exp(mean_logs)
-    return minimize_newton(evaluate, 0.5 + centers / (2 * (1 - centers.sum())), 1e-12)[0]
+    start = 0.5 + centers * (len(centers) - 1) / (2 * (1 - centers.sum()))
+    # The value's rounding error grows with the shapes.
+    return minimize_newton(evaluate, start, 1e-12 * start.sum())[0]
 
 
 class KernelDensities:
     """Gaussian kernel densities on the rows of probabilities, as in KDEy."""
 
     def __init__(self, calibrated: Calibrated, bandwidth: float) -> None:
-        self.scale, self.bandwidth = calibrated.scale, bandwidth
+        self.window, self.bandwidth = calibrated.window, bandwidth
         scores, mass = calibrated.class_points(labeled=calibrated.n_classes > 2)
-        self.points, self.mass = self.scale.unit(scores), normalize(mass, axis=0)
+        self.points, self.mass = self.window(scores), normalize(mass, axis=0)
         self.table: Any = None
         if calibrated.n_classes == 2:
             self.table = np.array([self._smooth(column) for column in self.mass.T])
@@ -86,7 +88,7 @@ class KernelDensities:
 
     def __call__(self, scores: Array, leave_out: bool = False) -> Array:
         """``leave_out`` is for the labeled rows themselves, which must not see their own kernel."""
-        unit = self.scale.unit(scores)
+        unit = self.window(scores)
         if self.table is not None:
             nodes = np.linspace(0, 1, _KERNEL_NODES + 1)
             return normalize(np.array([np.interp(unit, nodes, row) for row in self.table]).T)

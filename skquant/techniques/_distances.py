@@ -93,7 +93,10 @@ def _channel_distances(means: Array, observed: Array, shares: Array) -> Array:
 
 def least_squares(means: Array, observed: Array) -> Array:
     means = means.reshape(-1, means.shape[-1])
-    return minimize_quadratic(means.T @ means, observed.reshape(len(observed), -1) @ means)
+    # Differences from one class keep a weak signal precise. The constant is flat on the simplex.
+    gaps, wanted = means - means[:, :1], observed.reshape(len(observed), -1) - means[:, 0]
+    hessian = gaps.T @ gaps
+    return minimize_quadratic(hessian + hessian.max(), wanted @ gaps)
 
 
 def energy(means: Array, observed: Array) -> Array:

@@ -44,7 +44,7 @@ class MaximumLikelihood(DensityQuantifier):
     n_bins : int, default=3
         For "histogram".
     bandwidth : float, default=0.1
-        For "kde".
+        For "kde". It is relative to the labeled scores' range if that is under 0.5.
     calibration, source, pos_label
         As in :class:`CalibratedCount`.
 

@@ -72,8 +72,7 @@ default="hellinger"
         each = [np.arange(n) / n for n in (check_integer(n, "n_bins", 2, 10_000) for n in n_bins)]
         starts = np.unique(np.concatenate(each))
         self._merges = [starts.searchsorted(own) for own in each]
-        n_channels = 1 if calibrated.n_classes == 2 else calibrated.n_classes
-        return EdgeBins(calibrated.scale, np.tile(starts[1:], (n_channels, 1)))
+        return EdgeBins(calibrated.scale, calibrated.window.edges(starts[1:]))
 
     def _solve(self, means: Array, observed: Array) -> Array:
         minimize = _MINIMIZERS[self.distance]
