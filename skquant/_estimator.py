@@ -174,7 +174,7 @@ class PointQuantifier(BaseEstimator, ABC):
     def _without_source(self) -> Self:
         """A copy that takes scores as ``Scale.read`` returns them, and is cheap to send."""
         bare, calibrated = copy.copy(self), copy.copy(self._calibrated)
-        scale = replace(calibrated.scale, n_columns=max(calibrated.scores.shape[1:], default=1))
+        scale = replace(calibrated.scale, n_columns=calibrated.scale.n_channels)
         calibrated.reader, calibrated.scale = type(calibrated.reader)(scale), scale
         bare.source, bare.source_, bare._state = None, None, calibrated
         return bare

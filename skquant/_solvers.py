@@ -48,7 +48,7 @@ def minimize_share(derivatives: Callable[[Array], tuple[Array, Array]], start: A
         rest = 1 - share
         variance = share * rest
         bend = curvature + slope * (rest - share) / variance
-        is_mild = (bend + bend > curvature) & (bend <= curvature + curvature)
+        is_mild = (bend > curvature / 2) & (bend <= 2 * curvature)
         step = slope / np.maximum(np.where(is_mild, bend, curvature), 1e-300)
         trial, tolerance = (share - step).clip(edge, 1 - edge), 1e-5 * variance
         is_inside = ((trial > low) & (trial < high)) | (np.abs(step) <= tolerance)

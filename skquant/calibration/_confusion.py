@@ -1,5 +1,7 @@
 """A correction to a many-class curve, for classifiers that confuse particular classes."""
 
+import copy
+
 import numpy as np
 from scipy.optimize import minimize
 
@@ -24,7 +26,7 @@ class ConfusionCurve:
     def __init__(
         self, curve: SoftmaxCurve, scale: Scale, scores: Array, hits: Array, weights: Array
     ) -> None:
-        self.curve, self.scale = curve, scale
+        self.curve, self.scale = copy.copy(curve), scale
         unit, logits, chances = scale.unit(scores), curve.logits(scores), curve(scores)
         # Scores in a narrow band are stretched, to half the spread that verdicts have.
         centers, n_classes = unit.mean(axis=0), unit.shape[1]
@@ -42,14 +44,15 @@ class ConfusionCurve:
         self.is_needed = evidence.max() > _EVIDENCE
         if self.is_needed:
             penalty = _SIZES[evidence.argmax()] ** -2
-            self.factor, matrix = _fit(logits, unit, hits, weights, penalty, information)
-            self.matrix, self.biases = stretch * matrix, (1 - stretch) * centers @ matrix
+            factor, matrix = _fit(logits, unit, hits, weights, penalty, information)
+            self.matrix = stretch * matrix
+            # Kept in the curve's coefficients, the factor and the shift cost nothing per item.
+            self.curve.slopes = factor * curve.slopes
+            self.curve.biases = factor * curve.biases + (1 - stretch) * centers @ matrix
 
     def __call__(self, scores: Array) -> Array:
         logits = self.curve.logits(scores)
-        logits *= self.factor
         logits += (self.matrix.T.astype(logits.dtype) @ self.scale.unit(scores).T).T
-        logits += self.biases.astype(logits.dtype)
         return softmax_in_place(logits)
 
 

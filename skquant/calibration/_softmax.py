@@ -40,6 +40,7 @@ class SoftmaxCurve:
         n_terms, _, n_classes = design.shape
         # Scores in a narrow band, such as AdaBoost's, would need slopes and biases far beyond the
         # priors. They are fitted stretched around each class's mean, which the biases absorb.
+        # With a given bias size that would change the model, so the center is then zero.
         centers = design.mean(axis=1, keepdims=True) * (bias_size is None)
         stretch = find_stretch(design[0] - centers[0], 1)
         design += (stretch - 1) * (design - centers)

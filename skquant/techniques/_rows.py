@@ -14,7 +14,7 @@ _FLOOR = np.float32(2.0**-31)
 # Two bytes hold five bits of a float32's exponent and eleven of its fraction: the range from the
 # floor to 1. NumPy's own half precision has too little range, and converts ten times slower.
 _DROPPED_BITS = 12
-_RUN = 32
+_RUN = 32  # neighboring items that thinning keeps together: a cache line or two
 
 
 def _store(densities: Array, out: Array) -> None:
