@@ -19,6 +19,7 @@ for name, *options in (
     ["papers", args.tables],
     ["accuracy", args.tables, *peers],
     ["coverage", args.tables, *peers],
+    ["hard_cases", args.tables],
     ["label_efficiency", args.tables],
     ["model_selection", args.tables],
     ["drift", args.tables],

@@ -1,5 +1,6 @@
 """The calibration phase: labels and base scores give the base's joint distribution."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -7,13 +8,15 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse, vstack
 
-from skquant._design import Design, ScoreStrata, effective_size
-from skquant._scores.features import EqualBins, Features
+from skquant._design import Design, ScoreStrata, effective_size, within_reach
+from skquant._scores.bands import ScoreBands
+from skquant._scores.features import EqualBins, Features, Probabilities
 from skquant._scores.grid import Grid
 from skquant._scores.labels import Labels
-from skquant._scores.parts import Part
+from skquant._scores.parts import Part, Statistic
 from skquant._scores.scale import as_columns
 from skquant._scores.stream import Reader, Stream, check_sizes
+from skquant._scores.support import Support, Unreached
 from skquant._scores.window import Window
 from skquant._typing import Array
 from skquant.calibration import AutoCalibrator, BaseCalibrator
@@ -33,6 +36,9 @@ class Base:
     features: Features | None
     totals: Array | None  # the features' exact totals; with more than two classes, by class
     cells: tuple[Array, Array] | None  # with two classes: the grid's scores and weights
+    unreached: Array  # the part of ``strata_weights`` that no label is near
+    band_shares: Array
+    guessed: Array  # by class: the part of its share that lies at scores no label is near
 
     @property
     def effective_size(self) -> float:
@@ -56,6 +62,7 @@ class Calibrated:
 
     def read_base(self, stream: Stream, features: Features | None) -> None:
         """Summarize the base in one pass, with the totals of the technique's ``features``."""
+        others = self.unreached_strata, self.bands, self.guesses
         if self.n_classes == 2:
             exact = Part.sizes if features is None else features.total
             counting = partial(_with_and_without_exposure, self.grid.count)
@@ -66,13 +73,16 @@ class Calibrated:
             strata = self.strata.bins.matrix(scores).T
             by_stratum = strata @ weights, strata @ items
             cells = scores[weights > 0], weights[weights > 0]
+            sums = [weights @ each.matrix(scores) for each in others]
         else:
             by_class = partial(_total_by_class, self.curve, features)
             counting = partial(_with_and_without_exposure, self.strata.bins.total)
-            sizes, totals, by_stratum = stream.total(Part.sizes, by_class, counting).values
+            statistics: list[Statistic] = [by_class, counting, *(each.total for each in others)]
+            sizes, totals, by_stratum, *sums = stream.total(Part.sizes, *statistics).values
             check_sizes(sizes, stream.name)
-            cells = None
-        self.base = Base(sizes[0], *by_stratum, features, totals[0] / sizes[0, 1], cells)
+            cells, sums = None, [each[0] for each in sums]
+        means, by_band, guessed = (each / sizes[0, 1] for each in (totals[0], *sums[1:]))
+        self.base = Base(sizes[0], *by_stratum, features, means, cells, sums[0], by_band, guessed)
 
     @cached_property
     def curve_weights(self) -> Array:
@@ -104,6 +114,23 @@ class Calibrated:
     def strata(self) -> ScoreStrata:
         return ScoreStrata(self.scale, self.as_counted(self.scores), self.cluster_effect)
 
+    @cached_property
+    def bands(self) -> ScoreBands:
+        return ScoreBands(self.scale, self.as_counted(self.scores))
+
+    @cached_property
+    def support(self) -> Support:
+        return Support(self.scale, self.as_counted(self.scores)[self.given_weights > 0])
+
+    @property
+    def guesses(self) -> Features:
+        """The curve, where no label is near."""
+        return Unreached(self.support, Probabilities(self.curve, self.n_classes))
+
+    @property
+    def unreached_strata(self) -> Features:
+        return Unreached(self.support, self.strata.bins)
+
     def as_counted(self, scores: Array) -> Array:
         """The scores as :meth:`smooth_total` sees them."""
         if self.n_classes > 2:
@@ -111,9 +138,9 @@ class Calibrated:
         cells, codes = np.unique(self.grid.locate(scores), return_inverse=True)
         return self.grid.values(cells)[codes]
 
-    def smooth_total(self, features: Features) -> Any:
-        """The quickest statistic that totals features without jumps."""
-        return features.total if self.n_classes > 2 else partial(self.grid.total, features)
+    def smooth_total(self, *features: Features) -> Statistic:
+        """The quickest statistic that totals features without jumps, side by side."""
+        return partial(_total_each if self.n_classes > 2 else self.grid.total, features)
 
     @cached_property
     def window(self) -> Window:
@@ -129,6 +156,20 @@ class Calibrated:
         return (self.labels.codes == np.arange(self.n_classes)[:, None]).T.astype(float)
 
     @cached_property
+    def is_labeled(self) -> Array:
+        """Which classes have a label of some weight."""
+        return self.given_weights @ self.hits > 0
+
+    @cached_property
+    def members(self) -> Array:
+        """:attr:`hits` for class densities: a class without labels gets the curve's chances."""
+        return (
+            self.hits
+            if self.is_labeled.all()
+            else np.where(self.is_labeled, self.hits, self.fitted)
+        )
+
+    @cached_property
     def fitted(self) -> Array:
         """The curve at the labeled scores."""
         return as_columns(self.curve(self.scores))
@@ -140,11 +181,19 @@ class Calibrated:
 
     @cached_property
     def weights(self) -> Array:
-        """The share of the base that each labeled item stands for."""
+        """The share of the base, as far as the labels reach, that each one stands for."""
         if self.base is None:
             return self.given_weights
-        size = self.base.effective_size
-        return self.strata.weights(self.given_weights, self.base.strata_weights, size)
+        totals = within_reach(self.base.strata_weights, self.base.unreached)
+        return self.strata.weights(self.given_weights, totals, self.base.effective_size)
+
+    @cached_property
+    def selection_weights(self) -> Array:
+        """The share of the base's items, not of their exposure, that each one stands for."""
+        selection = Design(self.design.selection).weights(self.n_labels)
+        if self.base is None:
+            return selection
+        return self.strata.weights(selection, self.base.strata_counts, self.base.sizes[0])
 
     @cached_property
     def inclusion(self) -> Array:
@@ -155,8 +204,7 @@ class Calibrated:
         if n_items == self.n_labels:
             return np.ones(self.n_labels)
         if self.design.exposure is not None or n_items != self.base.sizes[1]:
-            selection = Design(self.design.selection).weights(self.n_labels)
-            weights = self.strata.weights(selection, self.base.strata_counts, n_items)
+            weights = self.selection_weights
         return 1 / np.maximum(weights * n_items, 1)
 
     @cached_property
@@ -180,7 +228,7 @@ class Calibrated:
     def class_points(self, labeled: bool = False) -> tuple[Array, Array]:
         """Scores and their mass by class, from the curve or from the weighted labels."""
         if labeled or self.is_empirical:
-            return self.scores, self.hits * self.weights[:, None]
+            return self.scores, self.members * self.weights[:, None]
         return self.joint.scores, self.joint.mass
 
     @cached_property
@@ -206,8 +254,8 @@ class Calibrated:
         These are the curve's totals plus the weighted residuals of the labels.
         """
         if self.base is None:
-            return features.by_class(self.scores, self.hits * self.weights[:, None])
-        residuals = (self.hits - self.fitted) * self.weights[:, None]
+            return features.by_class(self.scores, self.members * self.weights[:, None])
+        residuals = (self.members - self.fitted) * self.weights[:, None]
         return self.curve_totals(features) + features.by_class(self.scores, residuals)
 
     def curve_totals(self, features: Features) -> Array:
@@ -247,6 +295,10 @@ def _balance(totals: Array, prevalence: Array) -> Array:
         tilt = np.linalg.solve(response, (prevalence - totals.sum(axis=1))[..., None])
         split = normalize(split * np.exp(tilt.clip(-0.5, 0.5).transpose(0, 2, 1)))
     return split * by_feature
+
+
+def _total_each(features: Sequence[Features], part: Part) -> Array:
+    return np.hstack([each.total(part) for each in features])
 
 
 def _total_by_class(curve: Curve, features: Features | None, part: Part) -> Array:

@@ -131,6 +131,12 @@ class ScoreStrata:
         return all((np.bincount(members, None, len(n)) <= n + 1e-6).all() for members, n in views)
 
 
+def within_reach(totals: Array, unreached: Array) -> Array:
+    """The strata's totals without the items that no label is near, unless that leaves none."""
+    left = (totals - unreached).clip(0)
+    return left if left.sum() > 1e-9 * totals.sum() else totals
+
+
 def pooled_ratios(sample: Array, population: Array) -> Array:
     """``population / sample``, pooled over runs of strata by binary segmentation."""
     sums = np.zeros((2, len(sample) + 1))

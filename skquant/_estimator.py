@@ -13,10 +13,11 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from skquant._calibrated import Calibrated
 from skquant._callers import refuse_blind_workers, refuse_sliced_base, through_pipeline
-from skquant._exposure import with_found_exposure
+from skquant._exposure import refuse_selection_by_exposure, with_found_exposure
 from skquant._fitting import read_sample
 from skquant._items import assign_classes, match_shares
 from skquant._scores.features import Features
+from skquant._scores.parts import Statistic
 from skquant._scores.scale import as_columns
 from skquant._scores.stream import ScoreCounts, Stream, open_stream
 from skquant._target import Target, summarize
@@ -50,8 +51,8 @@ class PointQuantifier(BaseEstimator, ABC):
         """Keep what the technique needs of the base's joint distribution."""
 
     @abstractmethod
-    def _estimate(self, stream: Stream, for_interval: bool) -> Target:
-        """Estimate each group's shares."""
+    def _estimate(self, stream: Stream, for_interval: bool, *statistics: Statistic) -> Target:
+        """Estimate each group's shares, and total the ``statistics`` in the same pass."""
 
     def fit(
         self,
@@ -69,8 +70,9 @@ class PointQuantifier(BaseEstimator, ABC):
 
         Parameters
         ----------
-        scores : array-like of shape (n_labels,) or (n_labels, n_classes)
-            The labeled items' scores, or the raw items if ``source`` is set.
+        scores : array-like of shape (n_labels,) or (n_labels, n_classes), or ScoreCounts
+            The labeled items' scores, or the raw items if ``source`` is set. With counts, such as
+            a validation study's table, ``labels`` and the other columns have a row for each count.
         labels : array-like of shape (n_labels,)
         base_scores : array-like, iterator of chunks, ScoreCounts or Dask collection, optional
             The scores of the data set that the labeled items were chosen from. With them, any
@@ -81,8 +83,8 @@ class PointQuantifier(BaseEstimator, ABC):
         base_weight : array-like of shape (n_base,), optional
             The base items' exposure, such as views. Shares are then shares of exposure.
         exposure : array-like of shape (n_labels,), optional
-            The labeled items' exposure. Without it, it is looked up in the base by score, and used
-            only if the labels show that it matters.
+            The labeled items' exposure. Needed with ``base_weight``, unless each labeled item's
+            score is enough to find it in the base.
         clusters : array-like of shape (n_labels,), optional
             Ids of items that were sampled together or are not independent, such as threads.
         strata : array-like of shape (n_labels,), optional
@@ -108,6 +110,7 @@ class PointQuantifier(BaseEstimator, ABC):
             )
         # Work on a copy, so that an error leaves this estimator as it was.
         fitted = copy.copy(self)._fit_calibrated(calibrated, stream)
+        refuse_selection_by_exposure(calibrated)
         self.__dict__.update(vars(fitted))
         self.__dict__.pop("n_features_in_", None)
         shape: Any = getattr(scores, "shape", ())

@@ -1,6 +1,5 @@
-"""Finding the labeled items' exposure in the base, when ``fit`` is given only the base's."""
+"""The labeled items' exposure: finding it in the base, and checking it against the base's."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -9,48 +8,70 @@ from typing import Any
 import numpy as np
 
 from skquant._calibrated import Calibrated
-from skquant._design import effective_size
 from skquant._scores.parts import Part
 from skquant._scores.stream import ScoreCounts, open_stream
 from skquant._typing import Array
-from skquant.exceptions import PrevalenceWarning
 
-_EVIDENCE = 2.5  # standard errors
 _HASH_BITS = 18
+_PLAINLY = 5.0  # standard errors: a sample chosen by score alone is never refused
 
 
 def with_found_exposure(calibrated: Calibrated, base: Any, base_weight: Any) -> Calibrated:
-    """Give each labeled item the mean exposure of the base items that have its very scores.
+    """Give each labeled item the exposure of the base items that have its very scores.
 
-    Uneven weights cost precision, so they are used only if they even out the given ones, or if
-    exposure tells something about the class that the scores do not.
+    If those differ in exposure, nothing tells which of them was labeled, and that is refused.
     """
     if base_weight is None or calibrated.design.exposure is not None:
         return calibrated
     reader, items = calibrated.reader, base.scores if isinstance(base, ScoreCounts) else base
-    if reader.source is not None or isinstance(items, Iterator):  # it can be read only once
-        message = (
-            "fit has base_weight but no exposure, so items with equal scores are taken to have the "
-            "same chance of each class whatever their exposure. Pass the labeled items' exposure."
-        )
-        warnings.warn(message, PrevalenceWarning, stacklevel=3)
-        return calibrated
+    if reader.source is not None or isinstance(items, Iterator):
+        raise _no_exposure("the base, which is read only once, cannot be searched for them")
     marks, codes = np.unique(_marks(calibrated.scores), return_inverse=True)
     stream = open_stream(reader, base, base_weight, None, "base_scores", "base_weight")
-    matches, moments = stream.total(partial(_match, marks), _root_moments).values
-    (counts, totals), weights = matches.reshape(2, -1)[:, codes], calibrated.given_weights
-    if not counts.all() or not totals @ weights:
+    sizes, matches = stream.total(Part.sizes, partial(_match, marks)).values
+    if _are_alike(*sizes[0]):
         return calibrated
-    exposure = totals / counts
-    # A sample that already leans toward exposure must not count it twice.
-    by_item, by_exposure = moments[0, [1, 3]] / moments[0, [0, 2]]
-    if (weights @ np.sqrt(exposure)) ** 2 >= by_item * by_exposure * (1 - 1e-9):
-        return calibrated
-    is_evener = effective_size(weights * exposure) > effective_size(weights)
-    if not is_evener and _relation(calibrated, exposure**0.25) < _EVIDENCE:
-        return calibrated
-    sample = calibrated.scores, calibrated.labels, replace(calibrated.design, exposure=exposure)
+    counts, totals, squares = matches.reshape(3, -1)[:, codes]
+    is_unknown = (counts == 0) | ~_are_alike(counts, totals, squares)
+    if is_unknown.any() or not totals @ calibrated.given_weights:
+        raise _no_exposure("their scores do not single them out in the base")
+    design = replace(calibrated.design, exposure=totals / counts)
+    sample = calibrated.scores, calibrated.labels, design
     return Calibrated(reader, *sample, calibrated.unfitted_calibrator)
+
+
+def _no_exposure(cause: str) -> ValueError:
+    return ValueError(
+        "With base_weight, fit needs the labeled items' exposure too, since items with equal "
+        f"scores may differ in both class and exposure; and {cause}. Pass exposure=, such as "
+        "each labeled item's views."
+    )
+
+
+def _are_alike(count: Any, total: Any, squares: Any) -> Any:
+    """Whether some values with these sums are all equal."""
+    return count * squares <= total**2 * (1 + 1e-9)
+
+
+def refuse_selection_by_exposure(calibrated: Calibrated) -> None:
+    """Refuse labels that were plainly chosen for their exposure, which would then count twice."""
+    base, design = calibrated.base, calibrated.design
+    if base is None or design.exposure is None or design.selection is not None:
+        return
+    if _are_alike(*base.sizes):
+        return
+    # A mean root is at most the root of the mean, and one viral item cannot sway it.
+    roots = np.sqrt(design.exposure * (base.sizes[0] / base.sizes[1]))
+    weights = calibrated.selection_weights
+    mean = weights @ roots
+    error = np.sqrt(weights @ (roots - mean) ** 2 * (weights @ weights) * calibrated.cluster_effect)
+    if mean - 1 > _PLAINLY * max(error, np.sqrt(weights @ weights) / 2):
+        raise ValueError(
+            "The labeled items have far more exposure than base items with their scores, so they "
+            "were chosen for it. Pass each one's inverse chance of selection as sample_weight "
+            "(1 / exposure, if the chances were in proportion to it), and give exposure and "
+            "base_weight in the same unit."
+        )
 
 
 def _marks(scores: Array) -> Any:
@@ -64,29 +85,14 @@ def _hash(marks: Array) -> Array:
 
 
 def _match(marks: Array, part: Part) -> Array:
-    """The number, then the exposure, of the items at each of the sorted ``marks``."""
+    """``Part.sizes`` of the items at each of the sorted ``marks``, as one row."""
     own = np.concatenate([_marks(block.scores) for block in part.blocks()])
     # A table of hashes spares most items the slow search.
     is_possible = np.zeros(2**_HASH_BITS, dtype=bool)
     is_possible[_hash(marks)] = True
     rows = np.flatnonzero(is_possible[_hash(own)])
     rows = rows[np.isin(own[rows], marks)]
-    columns = (each if each is None else each[rows] for each in (part.counts, part.weights))
-    at = marks.searchsorted(own[rows])
-    return np.concatenate([np.bincount(at, each, len(marks)) for each in columns])[None]
-
-
-def _root_moments(part: Part) -> Array:
-    """The sums of the exposure's powers 0, 1/2, 1 and 3/2."""
-    roots, counts = np.sqrt(np.asarray(part.exposure)), 1.0 if part.counts is None else part.counts
-    return np.array([[(counts * roots**power).sum() for power in range(4)]])
-
-
-def _relation(calibrated: Calibrated, values: Array) -> float:
-    """How far ``values`` go with the curve's residuals, in standard errors."""
-    fitted, weights = calibrated.fitted, calibrated.given_weights
-    variances = weights[:, None] * fitted * (1 - fitted)
-    centered = values[:, None] - values @ variances / (variances.sum(axis=0) + 1e-300)
-    effects = weights[:, None] * centered * (calibrated.hits - fitted)
-    spread = np.sqrt(weights @ (variances * centered**2))
-    return float((np.abs(effects.sum(axis=0)) / (spread + 1e-300)).max())
+    counts = 1.0 if part.counts is None else part.counts[rows]
+    exposure, at = np.asarray(part.exposure)[rows], marks.searchsorted(own[rows])
+    sums = [np.bincount(at, counts * exposure**power, len(marks)) for power in range(3)]
+    return np.concatenate(sums)[None]

@@ -68,7 +68,11 @@ def estimate_by_group(
         if techniques and not np.array_equal(technique.classes_, techniques[0].classes_):
             raise ValueError("The techniques in q have different classes. Fit them alike.")
         techniques.append(technique)
-        targets.append(technique._estimate(stream, has_bounds))
+        targets.append(
+            technique._estimate_for_interval(stream)
+            if has_bounds
+            else technique._estimate(stream, False)
+        )
         if has_bounds:
             request.check_size(sum(len(t.sizes) for t in targets), len(technique.classes_))
             # Separate calibrations err independently, and a shared one alike.
@@ -97,6 +101,8 @@ def estimate_by_group(
         total_weight=target.sizes[:, 1],
         replicates=None if drawn is None else drawn.widest().transpose(2, 0, 1),
         label_share=None if drawn is None else drawn.label_share,
+        misfit=low[:, 0] if drawn is None else drawn.misfit,
+        unsupported_share=low[:, 0] if drawn is None else drawn.unsupported_share,
         groups=keys,
         key_names=name_keys(groups, len(keys[0]) if isinstance(keys[0], tuple) else 1),
         _draws=drawn,

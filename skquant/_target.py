@@ -1,5 +1,6 @@
 """What one pass over a target keeps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ class Target:
     sizes: Array  # (n_groups, 3): items, total weight, total squared weight
     prevalence: Array
     summary: Any = None  # whatever else the technique's intervals need
+    totals: Sequence[Array] = ()  # of the statistics that the caller asked for
 
     @property
     def effective_sizes(self) -> Array:

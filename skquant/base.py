@@ -10,7 +10,8 @@ import numpy as np
 
 from skquant._calibrated import Calibrated
 from skquant._estimator import PointQuantifier
-from skquant._scores.stream import ScoreCounts
+from skquant._scores.parts import Statistic
+from skquant._scores.stream import ScoreCounts, Stream
 from skquant._target import Target
 from skquant._typing import Array, Seed
 from skquant._validation import draw_entropy
@@ -20,6 +21,7 @@ from skquant.intervals._bootstrap import Extrapolation, LabelNoise, bootstrap
 from skquant.intervals._bounds import Replicates, Request, share_bounds
 from skquant.intervals._extrapolations import BaseShare
 from skquant.intervals._percentile import as_replicates, percentile_bootstrap
+from skquant.intervals._widening import Unsupported, Widening
 
 __all__ = ["BaseQuantifier"]
 
@@ -60,6 +62,8 @@ class BaseQuantifier(PointQuantifier):
     ) -> PrevalenceInterval:
         """Estimate the target's shares, with an interval that holds under the assumption.
 
+        It widens where the target's scores refute the assumption, or have no labels near them.
+
         Parameters
         ----------
         target_scores, sample_weight
@@ -85,13 +89,15 @@ class BaseQuantifier(PointQuantifier):
         stream, entropy = self._open(target_scores, sample_weight), draw_entropy(random_state)
         request.check_size(1, len(self.classes_))
         if method == "auto":
-            target = self._estimate(stream, True)
+            target = self._estimate_for_interval(stream)
             replicates = self._replicates(target, request, entropy, n_jobs)
         else:
             points, weights, sizes = self._collect(stream)
-            whole = self._open_read(points, weights)
-            target = replace(self._estimate(whole, True), sizes=sizes)
+            counted = ScoreCounts(points, weights * (sizes[0, 1] / sizes[0, 2]))
+            whole = self._estimate_for_interval(self._without_source()._open(counted))
+            target = replace(whole, sizes=sizes)
             replicates = self._classic_replicates(target, points, weights, request, entropy, n_jobs)
+            replicates = self._widening(whole).apply(replicates, whole, entropy)
         return self._interval(target, replicates, request, self.assumption, True)
 
     def base_interval(
@@ -118,25 +124,48 @@ class BaseQuantifier(PointQuantifier):
             np.full(3, calibrated.n_labels) if calibrated.base is None else calibrated.base.sizes
         )
         target = Target(None, sizes[None], self.base_prevalence_[None])
-        if method == "auto":
-            noise = LabelNoise.of(calibrated, self._uses_labels, entropy)
-            replicates = Replicates({})
-            for each in request.scopes:
-                share = BaseShare(calibrated, target.prevalence[0], noise, each)
-                drawn = bootstrap(noise, share, replace(request, scope=each), entropy, n_jobs)
-                replicates.by_scope |= drawn.by_scope
-            replicates.label_share = np.array([float(self._uses_labels)])
-        else:
-            replicates = self._classic_replicates(target, None, None, request, entropy, n_jobs)
-        assumption = "the sampling design" if self._uses_labels else self.assumption
+        replicates, assumption = self._base_replicates(target, request, entropy, n_jobs)
+        if self._uses_labels:
+            replicates = Widening.of_base(calibrated).apply(replicates, target, entropy)
         return self._interval(target, replicates, request, assumption, False)
+
+    def _base_replicates(
+        self, target: Target, request: Request, entropy: int, n_jobs: int | None
+    ) -> tuple[Replicates, str]:
+        """Plausible values of the base's shares, and what they rest on."""
+        assumption = "the sampling design" if self._uses_labels else self.assumption
+        if request.method != "auto":
+            return self._classic_replicates(
+                target, None, None, request, entropy, n_jobs
+            ), assumption
+        noise = LabelNoise.of(self._calibrated, self._uses_labels, entropy)
+        replicates = Replicates({}, np.array([float(self._uses_labels)]))
+        for each in request.scopes:
+            share = BaseShare(self._calibrated, target.prevalence[0], noise, each)
+            drawn = bootstrap(noise, share, replace(request, scope=each), entropy, n_jobs)
+            replicates.by_scope |= drawn.by_scope
+        return replicates, assumption
+
+    def _estimate_for_interval(self, stream: Stream) -> Target:
+        return self._estimate(stream, True, *self._widening_statistics())
+
+    def _widening_statistics(self) -> list[Statistic]:
+        """What :meth:`_widening` finds in a target's ``totals``."""
+        calibrated = self._calibrated
+        return [calibrated.smooth_total(calibrated.guesses)] if self._uses_labels else []
+
+    def _widening(self, target: Target) -> Widening:
+        """The allowance for what the data cannot support."""
+        guessed = target.totals[0] if self._uses_labels else np.zeros_like(target.prevalence)
+        return Widening(Unsupported.of(guessed / target.sizes[:, 1:2], self._calibrated.n_labels))
 
     def _replicates(
         self, target: Target, request: Request, entropy: int, n_jobs: int | None
     ) -> Replicates:
         """Plausible values of every group's shares."""
         noise = LabelNoise.of(self._calibrated, self._uses_labels, entropy)
-        return bootstrap(noise, self._extrapolation(target, noise), request, entropy, n_jobs)
+        drawn = bootstrap(noise, self._extrapolation(target, noise), request, entropy, n_jobs)
+        return self._widening(target).apply(drawn, target, entropy)
 
     def _classic_replicates(
         self, target: Target, points: Any, weights: Any, request: Request, *running: Any
@@ -163,6 +192,10 @@ class BaseQuantifier(PointQuantifier):
             *(self._calibrated.n_labels, round(target.sizes[0, 0]), float(target.sizes[0, 1])),
             drawn.widest()[0].T.astype(float),
             None if drawn.label_share is None else float(drawn.label_share[0]),
+            misfit=float(drawn.misfit[0]),
+            unsupported_share=float(drawn.unsupported_share[0]),
+            _draws=drawn,
+            _request=request,
         )
 
 

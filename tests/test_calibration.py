@@ -115,3 +115,42 @@ def test_a_scikit_learn_model_serves_as_the_curve(model, name, draw):
 def test_unknown_name_lists_the_choices():
     with pytest.raises(ValueError, match=r"calibration must be one of 'auto'.*got 'sigmoid'"):
         sq.CalibratedCount("sigmoid").fit([0.1, 0.9], [0, 1])
+
+
+def rings(n_items, shares, seed):
+    """Classes that only the distance from the simplex's center tells apart."""
+    rng = np.random.default_rng(seed)
+    labels, angles = rng.choice(3, n_items, p=shares), rng.uniform(0, 2 * np.pi, n_items)
+    radii = rng.normal(labels + 1, 0.25)
+    logits = np.c_[radii * np.cos(angles), radii * np.sin(angles), np.zeros(n_items)]
+    densities = np.exp(-8 * (radii[:, None] - [1, 2, 3]) ** 2) * shares
+    return softmax(logits, axis=1), labels, densities / densities.sum(axis=1, keepdims=True)
+
+
+def test_the_many_class_curve_approaches_any_shape():
+    scores, _, truth = rings(5000, [0.5, 0.3, 0.2], 0)
+    curves = (
+        cal.AutoCalibrator().fit(*rings(n, [0.5, 0.3, 0.2], 1)[:2]) for n in (300, 2000, 10_000)
+    )
+    errors = [np.abs(curve.predict_proba(scores) - truth).mean() for curve in curves]
+    assert errors[0] > errors[1] > errors[2]
+    assert errors[2] < 0.015
+
+
+def test_a_class_that_the_model_never_predicts(draw):
+    def two_only(scores):
+        return scores * [1, 1, 0] / scores[:, :2].sum(axis=1, keepdims=True)
+
+    (scores, labels), (target, _) = (
+        draw(*each, 3) for each in ((5000, [0.5, 0.3, 0.2], 0), (10_000, [0.1, 0.3, 0.6], 1))
+    )
+    found = (
+        sq.MaximumLikelihood().fit(two_only(scores), labels).predict_prevalence(two_only(target))
+    )
+    assert_allclose(found, [0.1, 0.3, 0.6], atol=0.03)
+
+
+def test_a_curve_fitted_to_some_of_many_labels_has_the_shares_of_all():
+    scores, labels, _ = rings(51_000, [0.5, 0.3, 0.2], 0)
+    shares = cal.AutoCalibrator().fit(scores, labels).predict_proba(scores).mean(axis=0)
+    assert_allclose(shares, np.bincount(labels) / len(labels), atol=2e-4)

@@ -101,16 +101,47 @@ class TestExposureIsFoundInTheBase:
         )
         assert found[1] == pytest.approx(np.average(labels, weights=views), abs=0.03)
 
-    def test_but_never_counted_twice(self, make, data):
+    def test_even_if_they_differ_too_little_for_a_test_to_show(self, make, data):
+        base, labels, _ = data
+        views = np.random.default_rng(1).lognormal(0.2 * labels)
+        sample = base[:300], labels[:300], base
+        found, given = (
+            make().fit(*sample, base_weight=views, exposure=own).base_interval(random_state=0)
+            for own in (None, views[:300])
+        )
+        assert_allclose([found.low, found.high], [given.low, given.high])
+
+    @pytest.mark.parametrize("is_given", [False, True])
+    def test_but_never_counted_twice(self, make, data, is_given):
         base, labels, views = data
         rows = np.random.default_rng(1).choice(len(base), 1000, False, views / views.sum())
-        found = make().fit(base[rows], labels[rows], base, base_weight=views).base_prevalence_
-        assert found[1] == pytest.approx(np.average(labels, weights=views), abs=0.03)
+        sample, exposure = (base[rows], labels[rows], base), views[rows] if is_given else None
+        with pytest.raises(ValueError, match=r"chosen for it.*sample_weight"):
+            make().fit(*sample, base_weight=views, exposure=exposure)
+        q = make().fit(*sample, base_weight=views, exposure=exposure, sample_weight=1 / views[rows])
+        assert q.base_prevalence_[1] == pytest.approx(np.average(labels, weights=views), abs=0.03)
 
-    def test_or_else_there_is_a_warning(self, make, data):
+    def test_and_a_sample_chosen_by_score_is_not_taken_for_that(self, make, data):
+        base, labels, _ = data
+        views = np.random.default_rng(1).lognormal(4 * base + labels, 0.5)
+        rows = sq.select_calibration_sample(base, 1500, method="equal", random_state=0).indices
+        q = make().fit(base[rows], labels[rows], base, base_weight=views)
+        assert q.base_prevalence_[1] == pytest.approx(np.average(labels, weights=views), abs=0.04)
+
+    def test_or_else_asked_for(self, make, data):
         base, labels, views = data
-        with pytest.warns(sq.PrevalenceWarning, match="no exposure"):
-            make().fit(base[:500], labels[:500], iter([base]), base_weight=iter([views]))
+        for scores, whole, weights in (
+            (base[:500], iter([base]), iter([views])),
+            (base[:500].round(2), base.round(2), views),
+            (base[:500] / 2, base, views),
+        ):
+            with pytest.raises(ValueError, match="Pass exposure="):
+                make().fit(scores, labels[:500], whole, base_weight=weights)
+
+    def test_unless_all_items_have_the_same(self, make, data):
+        sample = data[0][:500].round(1), data[1][:500], data[0].round(1)
+        found = make().fit(*sample, base_weight=np.full(20_000, 3)).base_prevalence_
+        assert_allclose(found, make().fit(*sample).base_prevalence_)
 
 
 @pytest.mark.parametrize("span", [0.1, 0.002])

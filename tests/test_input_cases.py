@@ -319,12 +319,14 @@ def test_source_with_other_class_names(technique):
         technique(source=emotions).fit(np.eye(3), [0, 1, 2])
 
 
-def test_missing_class_is_named(technique):
+def test_a_class_without_labels_needs_a_name(technique):
     kept = ROW_LABELS != 1
-    with pytest.raises(ValueError, match=r"no item of class\(es\) \[1\]"):
-        technique().fit(ROWS[kept], ROW_LABELS[kept])
-    with pytest.raises(ValueError, match=r"no item of class\(es\) \['cat'\]"):
-        technique().fit(frame(ROWS[kept], ["p_bird", "p_cat", "p_dog"]), ANIMALS[ROW_LABELS[kept]])
+    named = frame(ROWS[kept], ["p_bird", "p_cat", "p_dog"])
+    assert technique().fit(ROWS[kept], ROW_LABELS[kept]).classes_.tolist() == [0, 1, 2]
+    q = technique().fit(named, ANIMALS[ROW_LABELS[kept]])
+    assert q.classes_.tolist() == ["bird", "cat", "dog"]
+    with pytest.raises(ValueError, match="whose names are unknown"):
+        technique().fit(ROWS[kept], ANIMALS[ROW_LABELS[kept]])
 
 
 @pytest.mark.parametrize(

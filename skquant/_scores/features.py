@@ -29,8 +29,12 @@ class Features(ABC):
     def add(self, totals: Array, block: Block) -> None:
         """Add a block's features to ``totals`` of shape (n_groups, channels * features)."""
 
+    @property
+    def size(self) -> int:
+        return self.shape[0] * self.shape[1]
+
     def total(self, part: Part) -> Array:
-        totals = np.zeros((part.n_groups, self.shape[0] * self.shape[1]))
+        totals = np.zeros((part.n_groups, self.size))
         for block in part.blocks():
             self.add(totals, block)
         return totals
@@ -75,7 +79,7 @@ class Bins(Features):
     def matrix(self, scores: Array) -> csr_array:
         columns = self._columns(self.locate(scores)).ravel()
         ends = np.arange(len(scores) + 1) * self.shape[0]
-        shape = (len(scores), self.shape[0] * self.shape[1])
+        shape = (len(scores), self.size)
         return csr_array((np.ones(len(columns)), columns, ends), shape=shape)
 
     def by_class(self, scores: Array, mass: Array) -> Array:

@@ -1,10 +1,13 @@
 """Counts of two-class scores on a fine grid, which stand in for the rows."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.sparse import csr_array, issparse
 from scipy.special import expit
 
 from skquant._scores.features import Features
+from skquant._scores.outliers import NARROW_BAND
 from skquant._scores.parts import Part, count_cells
 from skquant._scores.scale import Scale
 from skquant._typing import Array
@@ -13,7 +16,6 @@ from skquant._typing import Array
 # odds, so that both tails are resolved as finely as the middle and no logarithm is taken.
 _DROPPED_BITS = 15
 N_CELLS = 2 ** (31 - _DROPPED_BITS)
-_NARROW = 2.0  # probabilities whose middle 80% span less in log odds are stretched first
 _INFINITE_CELL = int(np.float32(np.inf).view(np.uint32)) >> _DROPPED_BITS
 
 
@@ -27,7 +29,7 @@ class Grid:
         self.scale, self._stretch = scale, None
         ordered = np.sort(labeled_scores)
         low, high = scale.logits(ordered[[len(ordered) // 10, -1 - len(ordered) // 10]])
-        if scale.is_probability and 0 < high - low < _NARROW:
+        if scale.is_probability and 0 < high - low < NARROW_BAND:
             self._stretch = Scale(1, False, center=(low + high) / 2, spread=(high - low) / 4)
         places = (d for d in (2, 3) if abs(ordered - ordered.round(d)).max() < 1e-7)
         self._decimals = next(places, 0) if scale.is_probability else 0
@@ -51,7 +53,8 @@ class Grid:
         """The score that represents each of the sorted ``cells``."""
         bits = (np.minimum(cells, _INFINITE_CELL - 1) << _DROPPED_BITS) + 2 ** (_DROPPED_BITS - 1)
         odds = bits.astype(np.uint32).view(np.float32).astype(float)
-        values = expit(self._stretch.unsquash(odds)) if self._stretch else self.scale.unsquash(odds)
+        values = (self._stretch or self.scale).unsquash(odds)
+        values = self.scale.unfenced(expit(values)) if self._stretch else values
         if self._decimals:
             # Rounded scores must stay on their side of a bin's edge.
             rounded = values.round(self._decimals)
@@ -71,14 +74,14 @@ class Grid:
         entries = (counts.data, column.take(counts.indices), counts.indptr)
         return self.values(occupied), csr_array(entries, shape=(counts.shape[0], len(occupied)))
 
-    def total(self, features: Features, part: Part) -> Array:
-        """``features.total(part)``, with the features computed once for each cell."""
+    def total(self, features: Sequence[Features], part: Part) -> Array:
+        """Each ``features.total(part)`` side by side, with features computed once for each cell."""
         counts = self.count(part)
         if not counts.nnz:
-            return np.zeros((part.n_groups, features.shape[0] * features.shape[1]))
+            return np.zeros((part.n_groups, sum(each.size for each in features)))
         scores, counts = self.compact(counts)
-        totals = counts @ features.matrix(scores)
-        return totals.toarray() if issparse(totals) else totals
+        totals = (counts @ each.matrix(scores) for each in features)
+        return np.hstack([each.toarray() if issparse(each) else each for each in totals])
 
     def count(self, part: Part) -> csr_array:
         """The weight in each cell, as (n_groups, N_CELLS). A row may list a cell twice."""

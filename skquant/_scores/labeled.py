@@ -27,5 +27,5 @@ def read_labeled(
         scores = scores[:, classes.columns]
     scale = Scale.learn(scores)
     scores = np.array(scale.read(scores, argument))
-    layout = classes.layout(scores, frame_names, scale.n_columns)
+    layout = classes.layout(scale.fenced(scores), frame_names, scale.n_columns)
     return Reader(scale, source, layout, classes.columns), scores, classes

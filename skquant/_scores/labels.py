@@ -75,7 +75,11 @@ def read_labels(
     n_classes = 2 if scores.ndim == 1 else scores.shape[1]
     classes, codes = _encode(labels, len(scores), n_classes)
     if len(classes) < n_classes:
-        seen, classes = classes, _complete(classes, n_classes, names, pos_label)
+        seen, declared = classes, _declared_classes(labels)
+        is_declared = len(declared) == n_classes
+        classes = (
+            np.unique(declared) if is_declared else _complete(seen, scores, codes, names, pos_label)
+        )
         codes = classes.searchsorted(seen)[codes]
     listed = classes.tolist()
     if pos_label is not None and pos_label not in listed:
@@ -144,39 +148,64 @@ def find_codes(values: Array) -> tuple[Array, Array]:
     return keys, keys.searchsorted(values[starts]).repeat(np.diff(starts, append=len(values)))
 
 
-def _complete(seen: Array, n_classes: int, names: Sequence[Any] | None, pos_label: Any) -> Array:
-    """Add the class that has no labels, or name it in an error."""
+def _declared_classes(labels: Any) -> list[Any]:
+    """The categories of a pandas Categorical or a Polars Enum."""
+    categories = getattr(getattr(labels, "dtype", None), "categories", ())
+    return categories.to_list() if hasattr(categories, "to_list") else []
+
+
+def _complete(
+    seen: Array, scores: Array, codes: Array, names: Sequence[Any] | None, pos_label: Any
+) -> Array:
+    """Add the classes that have no labels, or ask for their names."""
     listed, missing = seen.tolist(), []
-    is_text = isinstance(listed[0], str)
+    is_text, n_classes = isinstance(listed[0], str), 2 if scores.ndim == 1 else scores.shape[1]
     if names is not None and len(names) == n_classes:
         found = find_classes(listed, names)
         if found.count(None) == n_classes - len(seen):
             missing = [bare_name(name) for name, k in zip(names, found, strict=True) if k is None]
-    is_usable = missing and (n_classes > 2 or isinstance(missing[0], str) == is_text)
-    if not is_usable:
-        counted = range(n_classes) if set(listed) <= set(range(n_classes)) else ()
-        missing = [1] if listed == [-1] else [k for k in counted if k not in listed]
-    if n_classes > 2:
-        which = f"class(es) {missing}" if missing else f"{n_classes - len(seen)} class(es)"
+    if not missing or any(isinstance(name, str) != is_text for name in missing):
+        missing = [] if is_text else _missing_numbers(seen, scores, codes, missing)
+    if n_classes == 2 and pos_label not in (None, listed[0]):
+        missing = [pos_label] if isinstance(pos_label, str) == is_text else missing
+    if not missing and n_classes == 2:
         raise ValueError(
-            f"labels has no item of {which}: the scores have {n_classes} columns and the labels "
-            f"hold only {listed}. Label some items of every class, or merge classes."
+            f"labels has only one class, {listed[0]!r}, so the other has no name. Use labels 0 "
+            "and 1, pass a categorical with both classes, or name the absent one with pos_label=."
         )
-    if pos_label not in (None, listed[0]) and isinstance(pos_label, str) == is_text:
-        missing = [pos_label]
     if not missing:
         raise ValueError(
-            f"labels has only one class, {listed[0]!r}, so the other has no name. "
-            "Use labels 0 and 1, or name the absent class with pos_label=."
+            f"labels has no item of {n_classes - len(seen)} class(es), whose names are unknown: "
+            f"the scores have {n_classes} columns and the labels hold only {listed}. Name the "
+            "columns after the classes, or pass the labels as a categorical with every class."
         )
     classes = np.sort(np.append(seen, missing))
-    return classes.astype(bool) if seen.dtype == bool else classes
+    return classes.astype(bool) if seen.dtype == bool and n_classes == 2 else classes
 
 
-def _columns_by_evidence(
-    scores: Array, classes: Array, codes: Array, names: Sequence[Any] | None
-) -> Array | None:
-    """Columns follow the sorted classes, unless the labels plainly show another order.
+def _missing_numbers(seen: Array, scores: Array, codes: Array, named: list[Any]) -> list[int]:
+    """The numbers that the ``named`` columns give, or those that a count of the columns lacks."""
+    listed = seen.tolist()
+    if scores.ndim == 1 or scores.shape[1] == 2:
+        return {0: [1], 1: [0], -1: [1]}.get(listed[0], [])
+    counts = [range(first, first + scores.shape[1]) for first in (0, 1)]
+    counts = [count for count in counts if all(label in count for label in listed)]
+    is_named = named and all(str(name).lstrip("-").isdigit() for name in named)
+    if is_named and not counts:
+        return [int(name) for name in named]
+    if len(counts) == 2:
+        # Labels 1 to 3 beside four columns lack either 0 or 4.
+        evidence, rows = _column_evidence(scores, codes), np.arange(len(seen))
+        lead = (evidence[rows, seen.astype(int)] - evidence[rows, seen.astype(int) - 1]).sum()
+        is_clear = abs(lead) > _CLEAR_EVIDENCE * np.sqrt(2 * len(seen))
+        if not is_clear:
+            return [int(name) for name in named] if is_named else []
+        counts = [counts[int(lead < 0)]]
+    return [number for count in counts for number in count if number not in listed]
+
+
+def _column_evidence(scores: Array, codes: Array) -> Array:
+    """How high each class (row) stands in each score column, in standard errors.
 
     Ranks within a column are used, not the top score: a classifier's bias toward one class must
     not pass for swapped columns.
@@ -184,9 +213,17 @@ def _columns_by_evidence(
     n_items, n_classes = scores.shape
     ranks, sums = rankdata(scores, axis=0), np.zeros((n_classes, n_classes))
     np.add.at(sums, codes, (ranks - ranks.mean(axis=0)) / np.maximum(ranks.std(axis=0), 1e-9))
-    sizes = np.bincount(codes)
-    evidence = sums / np.sqrt(sizes * (1 - sizes / n_items))[:, None]
-    rows, columns = linear_sum_assignment(evidence, maximize=True)
+    sizes = np.bincount(codes, minlength=n_classes)
+    return sums / np.sqrt(np.maximum(sizes * (1 - sizes / n_items), 1e-9))[:, None]
+
+
+def _columns_by_evidence(
+    scores: Array, classes: Array, codes: Array, names: Sequence[Any] | None
+) -> Array | None:
+    """Columns follow the sorted classes, unless the labels plainly show another order."""
+    evidence, n_classes = _column_evidence(scores, codes), len(classes)
+    # The small bonus keeps classes without labels at their own columns.
+    rows, columns = linear_sum_assignment(evidence + 1e-6 * np.eye(n_classes), maximize=True)
     best, moved = evidence[rows, columns], rows != columns
     # The more pairs of class and column there are, the higher chance alone reaches.
     is_shown = best > max(_CLEAR_EVIDENCE, 0.5 + np.sqrt(4 * np.log(n_classes)))

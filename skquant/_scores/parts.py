@@ -1,8 +1,8 @@
 """A bounded piece of a data set, and totals over pieces that add up group by group."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -75,6 +75,17 @@ class Part:
         if self.groups is not None:
             return np.bincount(self.groups, values, self.n_groups)
         return np.array([len(self.scores) if values is None else values.sum()])
+
+
+Statistic = Callable[[Part], Any]
+
+
+def with_squares(statistic: Statistic, part: Part) -> Array:
+    """A statistic's totals, and beside them its totals under the squared exposure."""
+    totals = statistic(part)
+    if part.exposure is None:
+        return np.hstack([totals, totals])
+    return np.hstack([totals, statistic(replace(part, exposure=part.exposure**2))])
 
 
 def encode_groups(groups: Any, n_items: int, name: str = "groups") -> tuple[list[Any], Array]:

@@ -9,6 +9,7 @@ from skquant._scores.scale import Scale
 from skquant._typing import Array
 from skquant.calibration._base import ColumnCalibrator, Curve
 from skquant.calibration._confusion import ConfusionCurve
+from skquant.calibration._kernel import KernelCurve
 from skquant.calibration._softmax import SoftmaxCurve
 from skquant.calibration._spline import SplineCurve
 
@@ -22,7 +23,8 @@ class AutoCalibrator(ColumnCalibrator):
     a score that many items share, such as a rating, gets a level of its own. With more classes
     it is a temperature whose floor is learned, plus class biases shrunken as far as the labels
     allow, so that it runs from plain temperature scaling to BCTS. If the labels show that
-    particular classes are confused, a shrunken matrix of scores against classes is added.
+    particular classes are confused, a shrunken matrix of scores against classes is added. If
+    they show any other shape, so is a Gaussian process over the rows of scores.
 
     Examples
     --------
@@ -42,7 +44,8 @@ class AutoCalibrator(ColumnCalibrator):
         curve = SoftmaxCurve(terms, scores, labels.codes, weights, penalty, None)
         hits = labels.codes[:, None] == np.arange(scores.shape[1])
         corrected = ConfusionCurve(curve, scale, scores, hits, weights)
-        return corrected if corrected.is_needed else curve
+        rigid = corrected if corrected.is_needed else curve
+        return KernelCurve.around(rigid, scale, scores, hits, weights) or rigid
 
     def _fit_column(self, scale: Scale, scores: Array, hits: Array, weights: Array) -> Curve:
         return SplineCurve(scale, scores, hits, weights)

@@ -79,7 +79,7 @@ class ColumnCalibrator(BaseCalibrator):
         kept = weights > 0
         scores, hits, weights = scores[kept], hits[kept].astype(float), weights[kept]
         if hits.min() == hits.max() or scores.min() == scores.max():
-            return Constant(weights @ hits / weights.sum())
+            return Constant(min(weights @ hits / weights.sum(), 1.0))
         return self._fit_column(scale, scores, hits, weights)
 
     @abstractmethod
@@ -90,11 +90,17 @@ class ColumnCalibrator(BaseCalibrator):
 class Constant:
     """A flat curve."""
 
-    def __init__(self, probability: float) -> None:
+    def __init__(self, probability: float | Array) -> None:
         self.probability = probability
 
+    @classmethod
+    def of(cls, labels: Labels) -> Self:
+        """Certainty of the only class that the labels hold."""
+        row = np.eye(len(labels.classes))[labels.codes[0]]
+        return cls(row[1] if len(row) == 2 else row)
+
     def __call__(self, scores: Array) -> Array:
-        return np.full(len(scores), self.probability)
+        return np.full((len(scores), *np.shape(self.probability)), self.probability)
 
 
 class _OneAgainstRest:

@@ -11,7 +11,7 @@ from skquant._typing import Array
 from skquant.calibration._softmax import SoftmaxCurve, softmax_in_place
 
 _SIZES = np.geomspace(0.05, 3, 12)
-_EVIDENCE = 2.0  # the log Bayes factor that the correction must show
+EVIDENCE = 2.0  # the log Bayes factor that the correction must show
 
 
 class ConfusionCurve:
@@ -41,22 +41,25 @@ class ConfusionCurve:
                 for size in _SIZES
             ]
         )
-        self.is_needed = evidence.max() > _EVIDENCE
+        self.is_needed = evidence.max() > EVIDENCE
         if self.is_needed:
             penalty = _SIZES[evidence.argmax()] ** -2
-            factor, matrix = _fit(logits, unit, hits, weights, penalty, information)
+            factor, matrix = fit_correction(logits, unit, hits, weights, penalty, information)
             self.matrix = stretch * matrix
             # Kept in the curve's coefficients, the factor and the shift cost nothing per item.
             self.curve.slopes = factor * curve.slopes
             self.curve.biases = factor * curve.biases + (1 - stretch) * centers @ matrix
 
-    def __call__(self, scores: Array) -> Array:
+    def logits(self, scores: Array) -> Array:
         logits = self.curve.logits(scores)
         logits += (self.matrix.T.astype(logits.dtype) @ self.scale.unit(scores).T).T
-        return softmax_in_place(logits)
+        return logits
+
+    def __call__(self, scores: Array) -> Array:
+        return softmax_in_place(self.logits(scores))
 
 
-def _fit(
+def fit_correction(
     logits: Array, unit: Array, hits: Array, weights: Array, penalty: float, information: Array
 ) -> tuple[float, Array]:
     """Newton's method costs n_classes**6, so this is L-BFGS, in units of standard errors."""

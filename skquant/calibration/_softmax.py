@@ -107,9 +107,10 @@ def _fit_softmax(
 
 def _logit_term(scale: Scale, floor: float, scores: Array) -> Array:
     if scores.ndim == 2:
-        logs = np.log(np.maximum(scores, floor)) if scale.is_probability else scale.logits(scores)
+        logs = scale.logits(scores)
+        logs = np.maximum(logs, float(np.log(floor))) if scale.is_probability else logs
         return logs.T[None]
-    logits = scale.logits(scores) if scale.is_probability else scores / scale.spread
+    logits = scale.logits(scores) if scale.is_probability else scale.fenced(scores) / scale.spread
     limit = -np.log(floor) if scale.is_probability else np.inf
     return np.array([[np.zeros(len(scores)), logits.clip(-limit, limit)]])
 
@@ -130,7 +131,7 @@ class TemperatureCalibrator(BaseCalibrator):
 
     def _fit_curve(self, scale: Scale, scores: Array, labels: Labels, weights: Array) -> Curve:
         if labels.codes.min() == labels.codes.max():
-            return Constant(float(labels.codes[0]))
+            return Constant.of(labels)
         terms = partial(_logit_term, scale, check_between(self.floor, "floor", 0, 0.5))
         if self.bias_size not in (0, None):
             check_between(self.bias_size, "bias_size", 0)

@@ -1,15 +1,14 @@
-"""Bands of the scores, wide enough that the labels in each show its mix of classes."""
+"""The labels, the base and targets, counted in bands of the scores."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from skquant._calibrated import Calibrated
+from skquant._scores.bands import count_bands, join_strata, top_score
 from skquant._scores.features import Bins
-from skquant._scores.parts import Part
-from skquant._scores.scale import Scale
+from skquant._scores.parts import with_squares
 from skquant._scores.stream import Stream
 from skquant._target import summarize
 from skquant._typing import Array
@@ -27,7 +26,7 @@ class Bands:
 
     def __init__(self, calibrated: Calibrated, max_bands: int = 12) -> None:
         self.calibrated, base, weights = calibrated, calibrated.base, calibrated.weights
-        n_bands = int(np.clip(np.sqrt(calibrated.n_labels) / 2.5, 5, max_bands))
+        n_bands = count_bands(calibrated.n_labels, max_bands)
         strata = calibrated.strata
         self._bins = strata.bins
         members, n_views, n_strata = strata.members, *strata.bins.shape
@@ -58,9 +57,9 @@ class Bands:
 
     def count(self, stream: Stream, *more: Any) -> tuple[Any, Array, Array, list[Any]]:
         """The groups' keys, shares and effective sizes (n_groups, n_bands), and ``more`` totals."""
-        statistic = partial(_with_squares, self.calibrated.smooth_total(self._bins), self._merge)
+        statistic = partial(with_squares, self.calibrated.smooth_total(self._bins))
         keys, sizes, (totals, *others) = summarize(stream, statistic, *more)
-        mass, squares = np.hsplit(totals, 2)
+        mass, squares = (each @ self._merge for each in np.hsplit(totals, 2))
         shares, squares = mass / sizes[:, 1:2], squares / sizes[:, 1:2] ** 2
         effective = _local_sizes(shares, squares, self._bins.shape[0])
         return keys, shares, effective, [each / sizes[:, 1:2] for each in others]
@@ -81,31 +80,6 @@ class _Ratings(Bins):
     def locate(self, scores: Array) -> Array:
         at = self.ratings.searchsorted(scores - self.margin).clip(max=len(self.ratings) - 1)
         return np.where(np.abs(self.ratings[at] - scores) <= self.margin, at, len(self.ratings))
-
-
-def join_strata(members: Array, places: Array, n_bands: int) -> Array:
-    """Each stratum's band, from the labeled items' strata and their ``places`` in [0, 1].
-
-    Bands are even by a blend of rank and score, so that a thin tail is not lost in one of them.
-    """
-    counts = np.bincount(members)
-    if np.count_nonzero(counts) <= n_bands:
-        return np.maximum(np.cumsum(counts > 0) - 1, 0)
-    ranks = (counts.cumsum() - counts / 2) / len(members)
-    places = (places - places.min()) / np.ptp(places)
-    means = np.maximum.accumulate(np.bincount(members, places) / np.maximum(counts, 1))
-    return np.unique(((0.6 * ranks + 0.4 * means) * n_bands).astype(int), return_inverse=True)[1]
-
-
-def top_score(scale: Scale, scores: Array) -> Array:
-    return scale.linear(scores) if scores.ndim == 1 else scale.linear(scores).max(axis=1)
-
-
-def _with_squares(statistic: Any, merge: Array, part: Part) -> Array:
-    totals = statistic(part) @ merge
-    if part.exposure is None:
-        return np.hstack([totals, totals])
-    return np.hstack([totals, statistic(replace(part, exposure=part.exposure**2)) @ merge])
 
 
 def _local_sizes(shares: Array, squares: Array, n_views: int) -> Array:

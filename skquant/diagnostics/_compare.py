@@ -31,7 +31,8 @@ class AssumptionComparison(Verdict):
         The envelope of both intervals, which holds if either assumption does.
     overlaps : ndarray of bool, of the same shape
     passed : bool
-        Whether the two intervals overlap everywhere.
+        Whether the two intervals overlap everywhere, before either is widened for misfit or for
+        scores without labels.
     """
 
     curve: Any
@@ -51,8 +52,10 @@ class AssumptionComparison(Verdict):
 
     @property
     def overlaps(self) -> Array:
-        low, high = self._other_bounds
-        return (self.curve.low <= high) & (low <= self.curve.high)
+        if self.densities is None:
+            return np.ones(self.curve.low.shape, dtype=bool)
+        curve, densities = self.curve._unwidened(), self.densities._unwidened()
+        return (curve.low <= densities.high) & (densities.low <= curve.high)
 
     @property
     def passed(self) -> bool:

@@ -9,13 +9,14 @@ from scipy.special import xlogy
 from scipy.stats import chi2
 
 from skquant._calibrated import Calibrated
+from skquant._scores.bands import top_score
 from skquant._scores.features import Probabilities
 from skquant._scores.scale import Scale
 from skquant._scores.stream import Stream
 from skquant._typing import Array
 from skquant._validation import check_between
 from skquant._wrappers import unwrap
-from skquant.diagnostics._bands import Bands, top_score
+from skquant.diagnostics._bands import Bands
 from skquant.diagnostics._deviance import mixture_deviance
 from skquant.diagnostics._results import Test, format_p
 from skquant.intervals._bounds import Request

@@ -137,8 +137,9 @@ def check_two_classifiers(
     with renaming(**{name: f"other_{name}" for name in ("scores", "base_scores", "target_scores")}):
         other = CalibratedCount().fit(
             *(other_scores, technique.classes_[calibrated.labels.codes], other_base_scores),
-            sample_weight=calibrated.weights,
+            sample_weight=calibrated.selection_weights,
             base_weight=base_weight,
+            exposure=calibrated.design.exposure,
             clusters=calibrated.design.clusters,
         )
         second = estimate(siblings(other), other_target_scores, other_keys, other_weights)
@@ -152,7 +153,8 @@ def check_two_classifiers(
     for name in ASSUMPTIONS:
         if first[name] is not None and second[name] is not None:
             gaps[name] = float(np.abs(first[name].prevalence - second[name].prevalence).mean())
-            p_values[name] = _p_of_no_difference(first[name].replicates - second[name].replicates)
+            ours, theirs = (each[name]._unwidened().replicates for each in (first, second))
+            p_values[name] = _p_of_no_difference(ours - theirs)
     both = AssumptionComparison(**first), AssumptionComparison(**second)
     return TwoClassifierCheck(own_p_value(technique, p_values), alpha, p_values, *both, gaps)
 

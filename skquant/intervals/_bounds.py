@@ -1,6 +1,6 @@
 """From replicates to bounds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -64,6 +64,10 @@ class Replicates:
     reversal_rate: Array | None = None
     # ``by_scope`` before it was brought into [0, 1], which would hide differences between groups
     unbounded: dict[str, Array] | None = None
+    # (n_groups,): what each group was widened for
+    misfit: Array = field(default_factory=lambda: np.zeros(1))
+    unsupported_share: Array = field(default_factory=lambda: np.zeros(1))
+    unwidened: Self | None = None
 
     @classmethod
     def of(cls, draws: Array, request: Request, reversal_rate: Array | None = None) -> Self:
@@ -94,18 +98,34 @@ class Replicates:
         )
         shares = [p.label_share for p in parts if p.label_share is not None]
         label_share = np.concatenate(shares) if len(shares) == len(parts) else None
-        return cls(by_scope, label_share, np.concatenate([p.reversals for p in parts]), unbounded)
+        is_widened = any(p.unwidened for p in parts)
+        return cls(
+            by_scope,
+            label_share,
+            np.concatenate([p.reversals for p in parts]),
+            unbounded,
+            np.concatenate([p.misfit for p in parts]),
+            np.concatenate([p.unsupported_share for p in parts]),
+            cls.join([p.unwidened or p for p in parts]) if is_widened else None,
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return next(iter(self.by_scope.values())).shape
 
     @property
     def reversals(self) -> Array:
-        n_groups = len(next(iter(self.by_scope.values())))
-        return np.zeros(n_groups) if self.reversal_rate is None else self.reversal_rate
+        return np.zeros(self.shape[0]) if self.reversal_rate is None else self.reversal_rate
 
     def difference(self, first: int, second: int) -> Self:
         """One group's shares minus another's."""
         views = (self.unbounded or self.by_scope).items()
         gaps = {scope: (each[[first]] - each[[second]]).clip(-1, 1) for scope, each in views}
-        return type(self)(gaps, None, self.reversals[[first, second]].max(keepdims=True))
+        reversals, misfit, unsupported = (
+            each[[first, second]].max(keepdims=True)
+            for each in (self.reversals, self.misfit, self.unsupported_share)
+        )
+        return type(self)(gaps, None, reversals, None, misfit, unsupported)
 
     def widest(self) -> Array:
         """The replicates of the scope that varies most in each group."""

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from skquant._calibrated import Calibrated
-from skquant._design import ScoreStrata
+from skquant._design import ScoreStrata, within_reach
 from skquant._typing import Array
 from skquant.intervals._bootstrap import Extrapolation, LabelNoise, Terms
 from skquant.joint import normalize
 
 Generator = np.random.Generator
+# A class without labels may be half again as distinct as the curve says, or a quarter as distinct.
+_DISTINCTNESS = (0.25, 1.5)
 
 
 def score_scale(calibrated: Calibrated) -> Any:
@@ -30,6 +32,7 @@ class BaseShare(Extrapolation):
     ) -> None:
         self.prevalence, self.sizes = prevalence[None], np.ones(1)
         weights, base = calibrated.weights, calibrated.base
+        weights = weights * (1 if base is None else max(1 - base.guessed.sum(), 1e-9))
         scales: tuple[Any, Any] = (1.0, score_scale(calibrated))
         if scope == "batch" and base is not None:
             # Labeled items are known exactly; the others' labels vary around the curve.
@@ -63,13 +66,20 @@ class StableCurve(Extrapolation):
     noise: LabelNoise
     given_weights: Array
     strata: ScoreStrata
-    strata_totals: Array | None  # None if the labels play no part
+    # For each group, if the labels play a part: the strata's totals, those of the items that no
+    # label is near, and those items' part of the estimate.
+    strata_totals: Array | None = None
+    unreached: Any = None
+    guessed: Any = None
 
     def terms(self, group: int) -> tuple[Terms, Any]:
         weights = self.given_weights
         if self.strata_totals is not None:
-            weights = self.strata.weights(weights, self.strata_totals[group], self.sizes[group])
-            weights = _tilt(weights, self.noise.fitted[:, 1:], self.prevalence[group, 1:])
+            totals = within_reach(self.strata_totals[group], self.unreached[group])
+            weights = self.strata.weights(weights, totals, self.sizes[group])
+            reached = (self.prevalence[group] - self.guessed[group]).clip(1e-12)
+            weights = _tilt(weights, self.noise.fitted[:, 1:], normalize(reached)[1:])
+            weights *= reached.sum()
         corrected = self.prevalence[group] + weights @ self.noise.residuals
         return Terms(np.ones((len(weights), 1)), weights, corrected[None]), None
 
@@ -142,6 +152,7 @@ class StableDensities(Extrapolation):
     class_densities: Array
     residuals: Array
     flexibility: float  # how many parameters of the contrasts' shape were fitted to the labels
+    unlabeled: Array  # the classes whose densities only the curve gives
 
     def _without_optimism(self, labeled: Array, totals: Array) -> Array:
         """Shrink the gaps between the classes by the part that is a shape fitted to noise."""
@@ -180,11 +191,20 @@ class StableDensities(Extrapolation):
                 drawn = _add_unseen_items(drawn, np.eye(len(means)), size, rng)
                 shares[-1] = batch + drawn - possible
         observed = np.stack([each @ means.T for each in shares], axis=-1)
-        solved = np.moveaxis(_solve(normalize_by_first(totals), observed), -1, 0)
+        drawn_means = normalize_by_first(totals)
+        if len(self.unlabeled):
+            others = np.delete(means, self.unlabeled, axis=1).mean(axis=1, keepdims=True)
+            factors = rng.uniform(*_DISTINCTNESS, (len(totals), 1, len(self.unlabeled)))
+            drawn_means[..., self.unlabeled] = others + factors * (
+                means[:, self.unlabeled] - others
+            )
+        solved = np.moveaxis(_solve(drawn_means, observed), -1, 0)
         return list(solved + (solution - noise.center).clip(-2, 2))
 
     def count_reversals(self, terms: Terms, totals: Array) -> int:
-        signs = [_orientation(normalize_by_first(each)) for each in (terms.totals, totals)]
+        means, drawn_means = (normalize_by_first(each) for each in (terms.totals, totals))
+        drawn_means[..., self.unlabeled] = means[:, self.unlabeled]
+        signs = [_orientation(each) for each in (means, drawn_means)]
         return int(np.count_nonzero(signs[0] * signs[1] <= 0))
 
 

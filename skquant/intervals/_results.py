@@ -1,8 +1,8 @@
 """Estimates with their intervals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from skquant.intervals._bounds import Replicates, Request, share_bounds
 
 _SCOPES = {None: "these items or their population", "batch": "these items"}
 _PRINTED_ROWS = 40
+_FOR_MISFIT, _FOR_UNSUPPORTED = ", widened for misfit", ", widened for scores without labels"
 
 
 def format_share(share: float, low: float = np.nan, high: float = np.nan) -> str:
@@ -36,6 +37,23 @@ class _Shares:
     total_weight: Any
     replicates: Array | None
     label_share: Any
+    _: KW_ONLY
+    misfit: Any = 0.0
+    unsupported_share: Any = 0.0
+    _draws: Replicates | None = None
+    _request: Request | None = None
+
+    def _unwidened(self) -> Self:
+        """The result if the assumption were exact, which is what tests of the assumption need."""
+        drawn = self._draws and self._draws.unwidened
+        if drawn is None or self._request is None:
+            return self
+        shape = self.prevalence.shape
+        low, high = share_bounds(drawn, np.atleast_2d(self.prevalence), None, self._request)
+        replicates = drawn.widest().transpose(2, 0, 1).reshape(-1, *shape)
+        return replace(
+            self, low=low.reshape(shape), high=high.reshape(shape), replicates=replicates
+        )
 
     @property
     def at_boundary(self) -> Array:
@@ -49,10 +67,12 @@ class _Shares:
         return self.prevalence * weight, self.low * weight, self.high * weight
 
     def _describe(self, rows: list[tuple[str, Any]], items: str) -> list[str]:
+        is_widened = self.misfit + self.unsupported_share > 0
         width = max(len(name) for name, _ in rows[:_PRINTED_ROWS])
         lines = [
             f"{name:<{width}}  {format_share(self.prevalence[at], self.low[at], self.high[at])}"
             + ("  (on the boundary)" if self.at_boundary[at] else "")
+            + ("  (widened)" if np.ndim(at) and is_widened[at[0]] else "")
             for name, at in rows[:_PRINTED_ROWS]
         ]
         if len(rows) > _PRINTED_ROWS:
@@ -61,7 +81,28 @@ class _Shares:
         if self.replicates is not None:
             scope = _SCOPES.get(self.scope, "the population")
             kind = f"{100 * self.confidence_level:g}% intervals for {scope}"
-        return [*lines, f"{kind}, assuming {self.assumption}.", f"{self.n_labels:,} labels{items}."]
+        lines.append(f"{kind}, assuming {self.assumption}.")
+        return [*lines, *self._explain_widening(), f"{self.n_labels:,} labels{items}."]
+
+    def _explain_widening(self) -> list[str]:
+        most = format_share(float(np.max(np.nan_to_num(self.unsupported_share))))
+        some = f"up to {most}" if np.ndim(self.misfit) else most
+        causes = (
+            (
+                self.misfit,
+                "for misfit: the scores do not look like a mixture of the labeled classes'",
+            ),
+            (
+                self.unsupported_share,
+                f"because {some} of the items have scores that no label is near",
+            ),
+        )
+        lines = []
+        for sizes, cause in causes:
+            if n_widened := np.count_nonzero(sizes > 0):
+                where = f" in {n_widened:,} of {len(sizes):,} groups" if np.ndim(sizes) else ""
+                lines.append(f"Widened{where} {cause}.")
+        return lines
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,7 +121,12 @@ class PrevalenceInterval(_Shares):
         The items' total exposure, or their number.
     replicates : ndarray of shape (n_resamples, n_classes)
     label_share : float or None
-        The part of the variance that more labels would remove.
+        The part of the variance that more labels would remove, before any widening.
+    misfit : float
+        How far the scores lie from every mixture of the class densities, beyond chance: a
+        chi-square distance from 0 to 2. Above 0, the interval was widened for it.
+    unsupported_share : float
+        The share of the items at scores that no label is near. The interval allows them any class.
     """
 
     @property
@@ -88,6 +134,8 @@ class PrevalenceInterval(_Shares):
         """Whether more labels or more items would narrow the interval."""
         if self.label_share is None or not (self.high > self.low).any():
             return ""
+        if self.misfit + self.unsupported_share > (self.high - self.low).max() / 5:
+            return "Labeling a random sample of these items would narrow this most."
         if 1 / 3 < self.label_share < 2 / 3:
             return "More labels and more items would both narrow this."
         return f"More {'labels' if self.label_share > 0.5 else 'items'} would narrow this most."
@@ -108,14 +156,12 @@ class GroupEstimates(_Shares):
         The sorted keys; tuples if there are several keys.
     prevalence, low, high : ndarray of shape (n_groups, n_classes)
         The bounds are NaN if intervals were skipped.
-    n_items, total_weight, label_share : ndarray of shape (n_groups,)
+    n_items, total_weight, label_share, misfit, unsupported_share : ndarray of shape (n_groups,)
     replicates : ndarray of shape (n_resamples, n_groups, n_classes), or None
     """
 
     groups: Array
     key_names: Sequence[str]
-    _draws: Replicates | None = field(default=None)
-    _request: Request | None = field(default=None)
 
     def _position(self, group: Any) -> int:
         for position, key in enumerate(self.groups):
@@ -128,14 +174,20 @@ class GroupEstimates(_Shares):
         i, j = self._position(a), self._position(b)
         gap = self.prevalence[i] - self.prevalence[j]
         low = high = np.full(len(gap), np.nan)
-        replicates = None
+        replicates, widening = None, {}
         if self._draws is not None and self._request is not None:
             gaps = self._draws.difference(i, j)
             (low,), (high,) = share_bounds(gaps, gap[None], None, self._request, least=-1.0)
             replicates = gaps.widest()[0].T
+            widening = {"misfit": gaps.misfit[0], "unsupported_share": gaps.unsupported_share[0]}
         settings = (self.classes, self.assumption, self.confidence_level, self.scope, self.n_labels)
         n_items = int(self.n_items[i] + self.n_items[j])
-        return _Difference(gap, low, high, *settings, n_items, np.nan, replicates, None)
+        return _Difference(gap, low, high, *settings, n_items, np.nan, replicates, None, **widening)
+
+    def _assumptions(self) -> Array:
+        endings = ("", _FOR_MISFIT, _FOR_UNSUPPORTED, f"{_FOR_MISFIT} and scores without labels")
+        kinds = (self.misfit > 0) + 2 * (self.unsupported_share > 0)
+        return np.array([self.assumption + ending for ending in endings])[kinds]
 
     def to_dict(self) -> dict[str, Array]:
         """Columns with a row for each group and class."""
@@ -143,7 +195,7 @@ class GroupEstimates(_Shares):
         keys: Any = [self.groups] if len(self.key_names) == 1 else zip(*self.groups, strict=True)
         results = {
             "class": np.tile(self.classes, n_groups),
-            "assumption": np.full(n_groups * n_classes, self.assumption),
+            "assumption": self._assumptions().repeat(n_classes),
             "prevalence": self.prevalence.ravel(),
             "low": self.low.ravel(),
             "high": self.high.ravel(),

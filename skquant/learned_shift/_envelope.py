@@ -12,7 +12,7 @@ from skquant._target import Target
 from skquant._typing import Array
 from skquant.base import BaseQuantifier
 from skquant.exceptions import NotIdentifiableError
-from skquant.intervals._bounds import Request
+from skquant.intervals._bounds import Replicates, Request
 from skquant.techniques import CalibratedCount, MaximumLikelihood
 
 
@@ -30,15 +30,15 @@ class Envelope:
             technique._state, technique.classes_ = calibrated, calibrated.labels.classes
             try:
                 technique._learn(calibrated, None)
-                target = technique._estimate(stream, True)
+                target = technique._estimate_for_interval(stream)
             except NotIdentifiableError:
                 continue
             estimates.append((technique, replace(target, sizes=sizes)))
         return cls(estimates, is_exempt)
 
     def widen(
-        self, by_scope: dict[str, Array], request: Request, entropy: int, n_jobs: int | None
-    ) -> dict[str, Array]:
+        self, drawn: Replicates, request: Request, entropy: int, n_jobs: int | None
+    ) -> Replicates:
         """Stretch draws (groups, classes, draws) over both assumptions', except in exempt groups.
 
         Working on draws rather than bounds lets differences and totals of groups widen too.
@@ -46,14 +46,21 @@ class Envelope:
         fixed = [q._replicates(target, request, entropy, n_jobs) for q, target in self.estimates]
         centers = [target.prevalence[..., None] for _, target in self.estimates]
         limits = centers if len(fixed) == 2 else [np.zeros(1), np.ones(1)]
-        return {
+        by_scope = {
             scope: np.where(
                 self.is_exempt[:, None, None],
                 own,
                 _stretch(own, limits + [each.by_scope[scope] for each in fixed]),
             )
-            for scope, own in by_scope.items()
+            for scope, own in drawn.by_scope.items()
         }
+        misfit = np.maximum(drawn.misfit, fixed[-1].misfit * ~self.is_exempt)
+        return replace(drawn, by_scope=by_scope, unbounded=None, misfit=misfit)
+
+
+def stretch_toward(draws: Array, others: Array, degree: float) -> Array:
+    """Stretch ``draws`` over ``others``, or a part of the way."""
+    return draws + degree * (_stretch(draws, [others]) - draws)
 
 
 def _stretch(draws: Array, others: list[Array]) -> Array:

@@ -7,16 +7,17 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from skquant._callers import refuse_sliced_base, through_pipeline
-from skquant._exposure import with_found_exposure
+from skquant._exposure import refuse_selection_by_exposure, with_found_exposure
+from skquant._fitting import label_counts
 from skquant._groups import key_array, name_keys
-from skquant._scores.parts import Part, encode_groups
+from skquant._scores.parts import Part, Statistic, encode_groups
 from skquant._scores.stream import Stream, open_stream
 from skquant._target import Target
 from skquant._typing import Array, Seed
-from skquant._validation import check_integer, check_rng, check_same_index, draw_entropy
+from skquant._validation import check_integer, check_rng, check_same_index
 from skquant.base import BaseQuantifier
-from skquant.intervals import PrevalenceInterval
 from skquant.intervals._bounds import Replicates, Request
+from skquant.learned_shift._envelope import stretch_toward
 from skquant.learned_shift._keys import KeyIndex, check_groups, check_key_order
 from skquant.learned_shift._model import ShiftModel
 from skquant.learned_shift._next import LabelingPlan, check_positions, plan_labels
@@ -29,7 +30,7 @@ from skquant.learned_shift._targets import (
     estimate_groups,
     estimate_with_envelope,
 )
-from skquant.learned_shift._worth import is_even
+from skquant.learned_shift._worth import evenness
 
 
 class LearnedShift(BaseQuantifier):
@@ -138,15 +139,17 @@ class LearnedShift(BaseQuantifier):
             fitted._state = with_found_exposure(calibrated, items, base_weight)
             names = "base_scores", "base_weight"
             base = open_stream(calibrated.reader, items, base_weight, base_groups, *names)
-        fitted._learn_shift(base, sample_groups)
+        fitted._learn_shift(base, sample_groups, label_counts(scores, labels))
         self.__dict__ = fitted.__dict__
         return self
 
-    def _learn_shift(self, base: Stream | None, sample_groups: Any) -> None:
+    def _learn_shift(self, base: Stream | None, sample_groups: Any, counts: Array | None) -> None:
         calibrated, keys, names = self._calibrated, None, []
         groups = np.zeros(calibrated.n_labels, dtype=np.intp)
         if sample_groups is not None:
-            keys, groups = encode_groups(sample_groups, calibrated.n_labels, "sample_groups")
+            n_rows = calibrated.n_labels if counts is None else len(counts)
+            keys, groups = encode_groups(sample_groups, n_rows, "sample_groups")
+            groups = groups if counts is None else groups.repeat(counts)
             names = name_keys(sample_groups, len(keys[0]) if isinstance(keys[0], tuple) else 1)
         if base is None:
             rows = calibrated.scores, None, calibrated.given_weights + 1e-100
@@ -156,48 +159,70 @@ class LearnedShift(BaseQuantifier):
             base, sizes = replay(base, calibrated)
             self._fit_calibrated(calibrated, base.keep(without_groups))
             calibrated.base = calibrated.base and replace(calibrated.base, sizes=sizes.sum(axis=0))
+            refuse_selection_by_exposure(calibrated)
         reader = ProfileReader.of(calibrated)
-        profiles = replace(reader.read(base), sizes=sizes)
+        profiles = replace(reader.read(base, True), sizes=sizes)
         index = KeyIndex.of(profiles.keys, names, self.time)
         groups = groups if keys is None else index.positions(keys)[groups]
         self._model = ShiftModel(calibrated, reader, profiles, index, groups)
         self.is_learned_, self.shift_ = self._model.is_learned, ShiftSummary.of(self._model)
-        is_uneven = calibrated.base is not None and not is_even(calibrated, groups, sizes[:, 1])
-        self._uneven_base = estimate_groups(self._model, profiles) if is_uneven else None
+        self._evenness = (
+            1.0 if calibrated.base is None else evenness(calibrated, groups, sizes[:, 1])
+        )
+        # Weights declare the design, but say nothing of a group that had no chance of a label.
+        is_declared = calibrated.design.selection is not None and np.unique(groups).size == len(
+            sizes
+        )
+        is_pooled = (
+            calibrated.base is None or len(sizes) == 1 or (is_declared and self._evenness == 1)
+        )
+        self._base_groups = None if is_pooled else profiles
 
     @property
     def base_prevalence_(self) -> Array:
-        if not self.__sklearn_is_fitted__() or (base := self._uneven_base) is None:
-            return super().base_prevalence_
-        return np.average(base.prevalence, axis=0, weights=base.sizes[:, 1])
+        pooled = super().base_prevalence_
+        if self._base_groups is None or self._evenness == 1:
+            return pooled
+        shares = self._model.estimate(self._base_groups)[0]
+        added = np.average(shares, axis=0, weights=self._base_groups.sizes[:, 1])
+        return added + self._evenness * (pooled - added)
 
-    def base_interval(
-        self, *, n_jobs: int | None = None, random_state: Seed = None, **options: Any
-    ) -> PrevalenceInterval:
-        """The base's shares, with the options of :meth:`BaseQuantifier.base_interval`.
+    def _base_replicates(
+        self, target: Target, request: Request, entropy: int, n_jobs: int | None
+    ) -> tuple[Replicates, str]:
+        """The sum of the groups, which holds however the labels were spread over them.
 
-        If the labels, with their weights, are not spread over the groups as the base is, they do
-        not stand for it. The groups' estimates are then added up, as in ``base_prevalence_``.
+        It is stretched over the pooled labels' interval, as far as they could be a random sample.
         """
-        if not self.__sklearn_is_fitted__() or (base := self._uneven_base) is None:
-            return super().base_interval(n_jobs=n_jobs, random_state=random_state, **options)
-        request = Request(**options)
-        request.check_size(1, len(self.classes_))
+        if self._base_groups is None or (request.method != "auto" and self._evenness > 0):
+            return super()._base_replicates(target, request, entropy, n_jobs)
         if request.method != "auto":
             _refuse_method(request.method)
-        drawn = draw_total(self._model, base, request, draw_entropy(random_state), n_jobs)
-        whole = Target(None, base.sizes.sum(axis=0)[None], self.base_prevalence_[None])
-        return self._interval(whole, drawn, request, self.assumption, False)
+        groups = estimate_groups(self._model, self._base_groups)
+        added = draw_total(self._model, groups, request, entropy, n_jobs)
+        if self._evenness == 0:
+            return added, self.assumption
+        pooled, design = super()._base_replicates(target, request, entropy, n_jobs)
+        by_scope = {
+            scope: stretch_toward(own, pooled.by_scope[scope], self._evenness)
+            for scope, own in added.by_scope.items()
+        }
+        return Replicates(
+            by_scope, pooled.label_share
+        ), design if self._evenness == 1 else self.assumption
 
     def _open(self, target: Any, sample_weight: Any = None, groups: Any = None) -> Stream:
         stream = super()._open(target, sample_weight, groups)
         check_key_order(self._model.index.names, groups, "groups")
         return stream
 
-    def _estimate(self, stream: Stream, for_interval: bool) -> Target:
+    def _estimate(self, stream: Stream, for_interval: bool, *statistics: Statistic) -> Target:
         if for_interval and not self.is_learned_:
             return estimate_with_envelope(self._model, self._calibrated, stream)
-        return estimate_groups(self._model, self._model.reader.read(stream))
+        return estimate_groups(self._model, self._model.reader.read(stream, for_interval))
+
+    def _widening_statistics(self) -> list[Statistic]:
+        return []  # the profiles have them
 
     def _extrapolation(self, target: Target, noise: Any) -> Any:
         raise TypeError("LearnedShift draws from its posterior, and has no bootstrap.")
@@ -205,7 +230,7 @@ class LearnedShift(BaseQuantifier):
     def _replicates(
         self, target: Target, request: Request, entropy: int, n_jobs: int | None
     ) -> Replicates:
-        return draw_groups(self._model, target, request, entropy, n_jobs)
+        return draw_groups(self._model, self.shift_, target, request, entropy, n_jobs)
 
     def _classic_replicates(
         self, target: Target, points: Any, weights: Any, request: Request, *running: Any

@@ -1,12 +1,15 @@
 """The fitted model: from the groups' scores to their shares."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from skquant._calibrated import Calibrated
 from skquant._typing import Array
+from skquant.intervals._misfit import BandMixtures
+from skquant.intervals._widening import Unsupported, Widening
 from skquant.joint import normalize
 from skquant.learned_shift._batches import Batches
 from skquant.learned_shift._effects import candidate_effects
@@ -24,7 +27,6 @@ MIN_LABELS = 5  # a group with fewer counts as that part of a group
 _ENOUGH_LABELS = 20
 _MAX_ANCHORS = 64
 _VALUES_AT_ONCE = 2**19
-_UNREACHED_SIZE = 2.5  # the curve's error, in log odds, at scores that no label is near
 
 
 class ShiftModel:
@@ -60,6 +62,27 @@ class ShiftModel:
         self.posterior, offsets = fit_posterior(make_hypotheses(candidates), self.shifts, labels)
         self._evidence = labels.evidence
         self._batches = Batches.split(calibrated, self.labeled, labels, offsets)
+        self._mixtures, self._total_labels = BandMixtures.of(calibrated), calibrated.n_labels
+
+    def widening(self, profiles: Profiles, shares: Array, position: float) -> Widening:
+        """The allowance for unlabeled scores, and for more misfit than any labeled group has.
+
+        Misfit counts as far as the shares follow stable densities, by ``position`` from 0 to 1.
+        """
+        guessed, by_band = profiles.totals
+        unsupported = Unsupported.of(guessed / profiles.sizes[:, 1:2], self._total_labels)
+        return Widening(
+            unsupported.within(shares, self._mixtures.curve_means(by_band)),
+            self._mixtures.misfit(by_band, profiles.sizes, shares).beyond(
+                self._learned_misfit, position
+            ),
+        )
+
+    @cached_property
+    def _learned_misfit(self) -> float:
+        by_band = self.labeled.totals[1]
+        shares = self._mixtures.curve_means(by_band)
+        return self._mixtures.misfit(by_band, self.labeled.sizes, shares).distances.max()
 
     def link(self, profiles: Profiles) -> tuple[Shifts, Link, Batches]:
         """Match some groups to the labeled ones: by key, and then by their items' scores."""
@@ -132,7 +155,6 @@ class ShiftModel:
         for number, each in enumerate(self.posterior.offsets(shifts, link)):
             at = np.flatnonzero(picked == number)
             offsets[..., at] = each.draw(uniform[..., at], offsets[..., at], shared_rng)
-        offsets += _UNREACHED_SIZE * np.outer(profiles.unreached, shared_rng.normal(size=n_draws))
         positions = np.array([c.hypothesis.position for c in self.posterior.components])[picked]
         shares = [profiles.share(offsets)]
         for scope in scopes:

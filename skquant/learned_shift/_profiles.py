@@ -4,6 +4,7 @@ Arrays here and in the rest of the package are (classes, groups, ...). Each clas
 against the rest, so with two classes only the second one is.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -13,9 +14,11 @@ from scipy.sparse import csr_array
 from scipy.special import expit, logit
 
 from skquant._calibrated import Calibrated
+from skquant._scores.parts import Statistic
 from skquant._scores.scale import as_columns
 from skquant._scores.stream import Stream
 from skquant._typing import Array
+from skquant.intervals._misfit import count_in_bands
 from skquant.joint import normalize
 from skquant.techniques._evidence import CellEvidence
 from skquant.techniques._row_evidence import RowEvidence
@@ -110,7 +113,7 @@ class Profiles(Histograms):
     keys: list[Any] | None
     sizes: Array  # (groups, 3): items, total weight, total squared weight
     likeliest: Array  # the maximum-likelihood shares
-    unreached: Array  # (groups,): how much of a share rests on scores beyond the labeled range
+    totals: Sequence[Array]  # of the reader's statistics, each (groups, ...)
 
     @property
     def effective_sizes(self) -> Array:
@@ -123,7 +126,7 @@ class Profiles(Histograms):
             keys=None if self.keys is None else [self.keys[g] for g in groups],
             sizes=self.sizes[groups],
             likeliest=self.likeliest[:, groups],
-            unreached=self.unreached[groups],
+            totals=[each[groups] for each in self.totals],
         )
 
 
@@ -135,17 +138,16 @@ class ProfileReader:
     grid: Any
     floor: Array
     base_shares: Array
-    labeled_range: tuple[float, float]
+    statistics: Sequence[Statistic]  # what widening needs: the guessed shares, and the bands
 
     @classmethod
     def of(cls, calibrated: Calibrated) -> Self:
-        is_absent = calibrated.given_weights @ calibrated.hits == 0
         is_hard = ((calibrated.fitted == 0) & (calibrated.hits == 0)).any(axis=0)
-        floor = np.where(is_absent | is_hard, 0.5 / (calibrated.n_labels + 1), 1e-6)
+        floor = np.where(~calibrated.is_labeled | is_hard, 0.5 / (calibrated.n_labels + 1), 1e-6)
         grid = calibrated.grid if calibrated.n_classes == 2 else None
         shares = calibrated.joint.prevalence * (1 - floor.sum()) + floor
-        labeled = calibrated.as_counted(calibrated.scores)[calibrated.given_weights > 0]
-        return cls(calibrated.curve, grid, floor, shares, (labeled.min(), labeled.max()))
+        statistics = calibrated.smooth_total(calibrated.guesses), count_in_bands(calibrated)
+        return cls(calibrated.curve, grid, floor, shares, statistics)
 
     def chances(self, scores: Array) -> Array:
         return as_columns(self.curve(scores)) * (1 - self.floor.sum()) + self.floor
@@ -153,25 +155,21 @@ class ProfileReader:
     def _densities(self, scores: Array) -> Array:
         return self.chances(scores) / self.base_shares
 
-    def read(self, stream: Stream) -> Profiles:
+    def read(self, stream: Stream, for_interval: bool = False) -> Profiles:
         read = self._read_rows if self.grid is None else self._read_cells
-        evidence, totals, unreached = read(stream)
+        evidence, totals = read(stream, self.statistics if for_interval else ())
         likeliest = modeled(evidence.maximize(np.full(len(self.floor), 1 / len(self.floor))))
         mass = normalize(by_class(totals))
-        return Profiles(mass, evidence.keys, evidence.sizes, likeliest, unreached)
+        return Profiles(mass, evidence.keys, evidence.sizes, likeliest, evidence.totals)
 
-    def _read_rows(self, stream: Stream) -> tuple[Any, Array, Array]:
-        evidence = RowEvidence(stream, self._densities)
-        totals = evidence.rows.total(partial(_row_totals, self.base_shares)).values[0]
-        return evidence, totals, np.zeros(len(totals))
+    def _read_rows(self, stream: Stream, statistics: Sequence[Statistic]) -> tuple[Any, Array]:
+        evidence = RowEvidence(stream, self._densities, *statistics)
+        return evidence, evidence.rows.total(partial(_row_totals, self.base_shares)).values[0]
 
-    def _read_cells(self, stream: Stream) -> tuple[Any, Array, Array]:
-        evidence = CellEvidence(stream, self._densities, self.grid)
-        is_beyond = evidence.scores != evidence.scores.clip(*self.labeled_range)
+    def _read_cells(self, stream: Stream, statistics: Sequence[Statistic]) -> tuple[Any, Array]:
+        evidence = CellEvidence(stream, self._densities, self.grid, *statistics)
         chances = evidence.densities * self.base_shares
-        spreads = chances.prod(axis=1)
-        beyond, whole = (evidence.counts @ np.column_stack([spreads * is_beyond, spreads])).T
-        return evidence, (evidence.counts @ on_nodes(modeled(chances))).toarray(), beyond / whole
+        return evidence, (evidence.counts @ on_nodes(modeled(chances))).toarray()
 
 
 def _row_totals(base_shares: Array, rows: Any) -> Array:

@@ -18,6 +18,7 @@ from skquant.learned_shift._envelope import Envelope
 from skquant.learned_shift._model import ShiftModel
 from skquant.learned_shift._profiles import Profiles
 from skquant.learned_shift._replay import replay
+from skquant.learned_shift._summary import ShiftSummary
 
 
 @dataclass(frozen=True)
@@ -35,20 +36,25 @@ def estimate_groups(
 
 def estimate_with_envelope(model: ShiftModel, calibrated: Calibrated, stream: Stream) -> Target:
     stream, sizes = replay(stream, calibrated)
-    profiles = replace(model.reader.read(stream), sizes=sizes)
+    profiles = replace(model.reader.read(stream, True), sizes=sizes)
     is_exempt = model.speak_for_themselves(profiles)
     return estimate_groups(model, profiles, Envelope.of(calibrated, stream, sizes, is_exempt))
 
 
 def draw_groups(
-    model: ShiftModel, target: Target, request: Request, entropy: int, n_jobs: int | None
+    model: ShiftModel,
+    shift: ShiftSummary,
+    target: Target,
+    request: Request,
+    entropy: int,
+    n_jobs: int | None,
 ) -> Replicates:
     chunks = _by_chunk(model, target, request, entropy, n_jobs, lambda draws, _: draws)
     drawn = Replicates.of(np.concatenate(chunks, axis=1), request)
-    if envelope := target.summary.envelope:
-        widened = envelope.widen(drawn.by_scope, request, entropy, n_jobs)
-        return Replicates(widened, drawn.label_share)
-    return drawn
+    position = min(np.fmax(shift.stable_densities, shift.position), 1)
+    widening = model.widening(target.summary.profiles, target.prevalence, position)
+    drawn, envelope = widening.apply(drawn, target, entropy), target.summary.envelope
+    return drawn if envelope is None else envelope.widen(drawn, request, entropy, n_jobs)
 
 
 def draw_total(

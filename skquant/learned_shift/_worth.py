@@ -1,7 +1,7 @@
 """How much each label counts, as evidence of its group's share and of the base's."""
 
 import numpy as np
-from scipy.special import chdtrc, expit
+from scipy.special import chdtrc, expit, ndtri
 
 from skquant._calibrated import Calibrated
 from skquant._design import effective_size, local_weights, pooled_ratios
@@ -10,7 +10,7 @@ from skquant.learned_shift._profiles import NODES, Histograms, on_nodes
 
 _ITEMS_PER_LABEL = 30  # enough that only the labels' side of a sampling rate is in doubt
 _MOST_TILT = 10.0  # no design by deciles needs more
-_UNEVEN_LEVEL = 0.01
+_UNEVEN = (2.0, 4.0)  # standard errors between which the pooled labels cease to count
 
 
 def label_worth(calibrated: Calibrated, groups: Array) -> Array:
@@ -47,10 +47,12 @@ def score_tilts(chances: Array, groups: Array, worth: Array, histograms: Histogr
     return tilts * (information.sum(axis=1) / (tilts * information).sum(axis=1))[:, None]
 
 
-def is_even(calibrated: Calibrated, groups: Array, group_weights: Array) -> bool:
-    """Whether the weighted labels fall into the base's groups as chance would have them."""
+def evenness(calibrated: Calibrated, groups: Array, group_weights: Array) -> float:
+    """1 if the weighted labels fall into the base's groups as by chance, and 0 if plainly not."""
+    if len(group_weights) == 1:
+        return 1.0
     expected = group_weights / group_weights.sum()
     observed = np.bincount(groups, calibrated.weights, len(expected))
     n_labels = effective_size(calibrated.weights) / calibrated.cluster_effect
     statistic = n_labels * ((observed - expected) ** 2 / expected).sum()
-    return len(expected) == 1 or bool(chdtrc(len(expected) - 1, statistic) > _UNEVEN_LEVEL)
+    return float(np.interp(-ndtri(chdtrc(len(expected) - 1, statistic)), _UNEVEN, (1, 0)))

@@ -8,11 +8,12 @@ import numpy as np
 
 from skquant._calibrated import Calibrated
 from skquant._design import effective_size, local_weights
+from skquant._scores.bands import join_strata
 from skquant._scores.scale import Scale, as_columns
 from skquant._typing import Array
 from skquant._validation import check_between
 from skquant.calibration import AutoCalibrator
-from skquant.diagnostics._bands import find_ratings, join_strata
+from skquant.diagnostics._bands import find_ratings
 from skquant.diagnostics._siblings import learned_calibration, technique_in
 from skquant.plot import _display as style
 from skquant.plot._band import curve_band, exact_bounds

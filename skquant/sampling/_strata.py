@@ -79,8 +79,8 @@ def _ordering_key(scores: Array) -> tuple[Array, Array | None, bool]:
     """Return the ``key``, ``predicted`` and ``is_probability`` of ``ScoreBands``."""
     scale = Scale.learn(scores)
     if count_predicted_classes(scores) == 1:
-        return scale.read(scores, "base_scores"), None, scale.is_probability
-    predicted = scores.argmax(axis=1)
+        return scale.fenced(scale.read(scores, "base_scores")), None, scale.is_probability
+    predicted, scores = scores.argmax(axis=1), scale.fenced(scores)
     top = scores[np.arange(len(scores)), predicted].astype(float)
     key = top if scale.is_probability else top - scores.mean(axis=1)
     return key, predicted, scale.is_probability

@@ -124,7 +124,7 @@ class AdjustedCount(_Inversion):
             policy = check_option(threshold.lower(), "threshold", _POLICIES)
             if calibrated.n_classes == 2:
                 return None  # chosen once the base is known
-            hits = calibrated.hits * calibrated.given_weights[:, None]
+            hits = calibrated.members * calibrated.given_weights[:, None]
             cuts = [
                 _choose_threshold(policy, column, np.array([hits.sum(axis=1) - own, own]).T)
                 for column, own in zip(scale.linear(scores).T, hits.T, strict=True)
@@ -136,7 +136,8 @@ class AdjustedCount(_Inversion):
             return Above(threshold) if len(cuts) == 2 else EdgeBins(scale, np.array(cuts)[:, None])
         if calibrated.n_classes > 2:
             return TopClass(calibrated.n_classes)
-        threshold = 0.5 if scale.is_probability else 0.0
+        scores = scores[~scale.is_outlying(scores)]
+        threshold = 0.5 if scale.is_probability or 0 <= scores.min() <= scores.max() <= 1 else 0.0
         return Above(threshold) if scores.min() <= threshold < scores.max() else None
 
     def _learn(self, calibrated: Calibrated, features: Any) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from skquant._calibrated import Calibrated
 from skquant._scores.features import Features, Probabilities, TopClass
 from skquant._scores.labels import Labels
+from skquant._scores.parts import Statistic
 from skquant._scores.scale import Scale, as_columns
 from skquant._scores.stream import Stream
 from skquant._target import Target, summarize
@@ -28,22 +29,31 @@ class CurveQuantifier(BaseQuantifier):
         calibrated = self._calibrated
         return calibrated.smooth_total(Probabilities(calibrated.curve, calibrated.n_classes))
 
-    def _estimate(self, stream: Stream, for_interval: bool) -> Target:
-        calibrated, statistics = self._calibrated, [self._mean_curve()]
+    def _estimate(self, stream: Stream, for_interval: bool, *statistics: Statistic) -> Target:
+        calibrated, own = self._calibrated, [self._mean_curve()]
         if for_interval:
             squares = Probabilities(partial(_squared, calibrated.curve), calibrated.n_classes)
-            statistics.append(
-                calibrated.smooth_total(squares) if self._uses_labels else squares.total
-            )
-            statistics += [calibrated.smooth_total(calibrated.strata.bins)] * self._uses_labels
-        keys, sizes, (totals, *summary) = summarize(stream, *statistics)
-        return Target(keys, sizes, normalize(totals.clip(0)), summary)
+            features = squares, calibrated.strata.bins, calibrated.unreached_strata
+            own.append(calibrated.smooth_total(*features) if self._uses_labels else squares.total)
+        keys, sizes, totals = summarize(stream, *own, *statistics)
+        shares = normalize(totals[0].clip(0))
+        return Target(keys, sizes, shares, totals[1 : len(own)], totals[len(own) :])
 
     def _extrapolation(self, target: Target, noise: LabelNoise) -> Extrapolation:
-        calibrated, (squares, *by_stratum) = self._calibrated, target.summary
+        calibrated = self._calibrated
+        (squares, strata), weights = (
+            np.hsplit(target.summary[0], [calibrated.n_classes]),
+            target.sizes[:, 1:2],
+        )
+        labeled = (*np.hsplit(strata, 2), target.totals[0] / weights) if self._uses_labels else ()
         return StableCurve(
-            *(target.prevalence, target.effective_sizes, squares / target.sizes[:, 1:2], noise),
-            *(calibrated.given_weights, calibrated.strata, by_stratum[0] if by_stratum else None),
+            target.prevalence,
+            target.effective_sizes,
+            squares / weights,
+            noise,
+            calibrated.given_weights,
+            calibrated.strata,
+            *labeled,
         )
 
 

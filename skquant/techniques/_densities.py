@@ -34,18 +34,26 @@ class BetaDensities:
     def __init__(self, calibrated: Calibrated) -> None:
         self.scale = calibrated.scale
         scores, mass = calibrated.class_points()
+        # A sentinel is a point mass beside each distribution.
+        is_outlying = self.scale.is_outlying(scores)
+        self.outlying = (is_outlying @ normalize(mass, axis=0)).clip(1e-9, 1 - 1e-9)
+        mass = mass * np.where(is_outlying, 1e-9, 1)[:, None]
         means = normalize(mass, axis=0).T @ self._logs(scores)
         # A little blur keeps the shapes finite when a class has only one score.
         blur = 1e-4 * max(calibrated.window.width, 0.01) ** 2
         self.shapes = np.array([_fit_dirichlet(row - blur) for row in means])
 
     def _logs(self, scores: Array) -> Array:
-        unit = self.scale.unit(scores) if scores.ndim == 2 else self.scale.squash(scores)
+        is_bounded = scores.ndim == 2 or self.scale.is_probability
+        unit = self.scale.unit(scores) if is_bounded else self.scale.squash(scores)
         return np.log(normalize(np.maximum(as_columns(unit), 1e-6)))
 
     def __call__(self, scores: Array) -> Array:
         constants = np.array([_log_beta(row) for row in self.shapes])
-        return softmax(self._logs(scores) @ self.shapes.T - constants, axis=1)
+        constants -= np.log1p(-self.outlying)
+        densities = softmax(self._logs(scores) @ self.shapes.T - constants, axis=1)
+        densities[self.scale.is_outlying(scores)] = normalize(self.outlying)
+        return densities
 
 
 def _log_beta(shapes: Array) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from skquant._scores.grid import Grid
+from skquant._scores.parts import Statistic
 from skquant._scores.stream import Stream
 from skquant._solvers import minimize_share
 from skquant._target import summarize
@@ -18,8 +19,10 @@ _FLOOR = 1e-15  # keeps an item that no class explains from making the likelihoo
 class CellEvidence:
     """Two classes: the counts in each group's grid cells."""
 
-    def __init__(self, stream: Stream, densities: Densities, grid: Grid) -> None:
-        self.keys, self.sizes, (counts,) = summarize(stream, grid.count)
+    def __init__(
+        self, stream: Stream, densities: Densities, grid: Grid, *statistics: Statistic
+    ) -> None:
+        self.keys, self.sizes, (counts, *self.totals) = summarize(stream, grid.count, *statistics)
         self.scores, self.counts = grid.compact(counts)
         self.densities = densities(self.scores) + _FLOOR
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from skquant._calibrated import Calibrated
 from skquant._scores.features import Features
+from skquant._scores.parts import Statistic
 from skquant._scores.scale import as_columns
 from skquant._scores.stream import Stream
 from skquant._target import Target, summarize
@@ -23,7 +24,7 @@ from skquant.techniques._matching import (
     DensityQuantifier,
     Signal,
     interior_shares,
-    refuse_absent_class,
+    refuse_unknown_density,
 )
 from skquant.techniques._row_evidence import RowEvidence
 
@@ -90,7 +91,7 @@ class MaximumLikelihood(DensityQuantifier):
         self._densities: Any = None
         if features is not None:
             return super()._learn(calibrated, features)
-        refuse_absent_class(calibrated)
+        refuse_unknown_density(calibrated)
         self._matched = None
         if self.density == "calibrated":
             shares = np.maximum(calibrated.joint.prevalence, 1e-12)
@@ -106,18 +107,20 @@ class MaximumLikelihood(DensityQuantifier):
             calibrated, self._densities(calibrated.scores) if seen is None else seen
         )
 
-    def _evidence(self, stream: Stream) -> CellEvidence | RowEvidence:
+    def _evidence(self, stream: Stream, *statistics: Statistic) -> CellEvidence | RowEvidence:
         if len(self.classes_) == 2:
-            return CellEvidence(stream, self._densities, self._calibrated.grid)
-        return RowEvidence(stream, self._densities)
+            return CellEvidence(stream, self._densities, self._calibrated.grid, *statistics)
+        return RowEvidence(stream, self._densities, *statistics)
 
-    def _estimate(self, stream: Stream, for_interval: bool) -> Target:
+    def _estimate(self, stream: Stream, for_interval: bool, *statistics: Statistic) -> Target:
         if self._densities is None:
-            return super()._estimate(stream, for_interval)
+            return super()._estimate(stream, for_interval, *statistics)
         self._signal.check(warn=not for_interval)
-        evidence = self._evidence(stream)
+        evidence = self._evidence(stream, *statistics)
         start = np.full(len(self.classes_), 1 / len(self.classes_))
-        target = Target(evidence.keys, evidence.sizes, evidence.maximize(start))
+        target = Target(
+            evidence.keys, evidence.sizes, evidence.maximize(start), None, evidence.totals
+        )
         if for_interval:
             target.summary = evidence.mean_contrasts(interior_shares(target, self._calibrated))
         return target
@@ -136,7 +139,7 @@ class MaximumLikelihood(DensityQuantifier):
         mass = (
             joint.mass if is_exact or not has_rows else noise.fitted * calibrated.weights[:, None]
         )
-        residuals = noise.residuals * calibrated.weights[:, None]
+        residuals = (calibrated.members - noise.fitted) * calibrated.weights[:, None]
         shares = interior_shares(target, calibrated)
         linearize = _Contrasts(labeled, support, mass, residuals, shares, target.summary, is_exact)
         return self._stable_densities(target, linearize, scale if mass is joint.mass else 1.0)

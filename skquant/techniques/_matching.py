@@ -10,6 +10,7 @@ import numpy as np
 from skquant._calibrated import Calibrated
 from skquant._scores.features import Features
 from skquant._scores.labels import class_evidence
+from skquant._scores.parts import Statistic
 from skquant._scores.stream import Stream
 from skquant._target import Target, summarize
 from skquant._typing import Array
@@ -17,6 +18,8 @@ from skquant.base import BaseQuantifier
 from skquant.exceptions import NotIdentifiableError, PrevalenceWarning
 from skquant.intervals._bootstrap import Extrapolation, LabelNoise
 from skquant.intervals._extrapolations import StableDensities, score_scale
+from skquant.intervals._misfit import BandMixtures, count_in_bands
+from skquant.intervals._widening import Widening
 
 _FEWEST_LABELS = 20
 _NO_SIGNAL = (
@@ -51,15 +54,26 @@ class DensityQuantifier(BaseQuantifier):
         return means / np.maximum(means @ shares, 1e-12)[..., None]
 
     def _learn(self, calibrated: Calibrated, features: Any) -> None:
-        refuse_absent_class(calibrated)
+        refuse_unknown_density(calibrated)
         self._matched, self._means = features, calibrated.class_means(features)
         self._signal = Signal.of(calibrated, self._means.reshape(-1, calibrated.n_classes))
 
-    def _estimate(self, stream: Stream, for_interval: bool) -> Target:
+    def _estimate(self, stream: Stream, for_interval: bool, *statistics: Statistic) -> Target:
         self._signal.check(warn=not for_interval)
-        keys, sizes, (totals,) = summarize(stream, self._matched.total)
+        keys, sizes, (totals, *others) = summarize(stream, self._matched.total, *statistics)
         observed = np.maximum(totals / sizes[:, 1:2], 0).reshape(-1, *self._matched.shape)
-        return Target(keys, sizes, self._solve(self._means, observed), observed)
+        return Target(keys, sizes, self._solve(self._means, observed), observed, others)
+
+    def _widening_statistics(self) -> list[Statistic]:
+        return [*super()._widening_statistics(), count_in_bands(self._calibrated)]
+
+    def _widening(self, target: Target) -> Widening:
+        mixtures, by_band = BandMixtures.of(self._calibrated), target.totals[1]
+        unsupported = super()._widening(target).unsupported
+        return Widening(
+            unsupported.within(target.prevalence, mixtures.curve_means(by_band)),
+            mixtures.misfit(by_band, target.sizes, target.prevalence),
+        )
 
     def _extrapolation(self, target: Target, noise: LabelNoise) -> Extrapolation:
         calibrated, features = self._calibrated, self._matched
@@ -83,7 +97,8 @@ class DensityQuantifier(BaseQuantifier):
             sizes=target.effective_sizes,
             linearize=linearize,
             weights=calibrated.weights,
-            residuals=calibrated.hits - calibrated.fitted,
+            residuals=calibrated.members - calibrated.fitted,
+            unlabeled=np.flatnonzero(~calibrated.is_labeled),
             score_scale=scale,
             class_densities=calibrated.joint.class_densities,
             flexibility=calibrated.flexibility if self._has_spare_features() else 0.0,
@@ -129,10 +144,14 @@ class _MatchedContrasts:
         )
 
 
-def refuse_absent_class(calibrated: Calibrated) -> None:
-    weights = calibrated.given_weights @ calibrated.hits
-    if not weights.all():
-        absent = calibrated.labels.classes[weights == 0].tolist()
+def refuse_unknown_density(calibrated: Calibrated) -> None:
+    """Among several classes, one without labels takes its density from the shared curve."""
+    is_labeled = calibrated.is_labeled
+    if is_labeled.all():
+        return
+    # A curve that is fitted column by column gives such a class no chance anywhere.
+    if is_labeled.sum() < 2 or np.ptp(calibrated.fitted[:, ~is_labeled], axis=0).min() < 1e-9:
+        absent = calibrated.labels.classes[~is_labeled].tolist()
         raise NotIdentifiableError(
             f"labels has no item of class {absent[0]!r} (only one class, or one class with zero "
             "weight), so its score density is unknown and the share cannot be estimated. Label "
@@ -169,4 +188,4 @@ def _evidence(calibrated: Calibrated, columns: Array) -> float:
     """The weakest class's correlation with its own column, in standard errors."""
     if columns.ndim == 1:
         return abs(class_evidence(columns, calibrated.hits[:, 1]))
-    return np.abs(class_evidence(columns.T, calibrated.hits.T)).min()
+    return np.abs(class_evidence(columns.T, calibrated.hits.T))[calibrated.is_labeled].min()

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from skquant._scores.parts import key_positions
+from skquant._scores.parts import Statistic, key_positions
 from skquant._scores.stream import Stream, check_sizes
 from skquant._solvers import minimize_on_simplex, newton_on_simplex
 from skquant._typing import Array
@@ -86,9 +86,12 @@ class _Loss:
 class RowEvidence:
     """Each row's densities, kept where the rows were."""
 
-    def __init__(self, stream: Stream, densities: Callable[[Array], Array]) -> None:
-        self.rows = stream.keep(partial(Rows.read, densities))
-        self.keys, (self.sizes,) = self.rows.total(Rows.total_sizes)
+    def __init__(
+        self, stream: Stream, densities: Callable[[Array], Array], *statistics: Statistic
+    ) -> None:
+        self.rows = stream.keep(partial(Rows.read, densities, statistics))
+        kept = (partial(Rows.kept_totals, number=number) for number in range(len(statistics)))
+        self.keys, (self.sizes, *self.totals) = self.rows.total(Rows.total_sizes, *kept)
         check_sizes(self.sizes, stream.name, self.keys)
         self._loss = _Loss(self.rows, self.keys)
 

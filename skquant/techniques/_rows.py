@@ -1,12 +1,12 @@
 """Each item's class densities, kept in half the bytes of its scores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from skquant._scores.parts import Part
+from skquant._scores.parts import Part, Statistic
 from skquant._typing import Array
 
 # Keeps an item that no class explains from making the likelihood zero.
@@ -34,9 +34,12 @@ class Rows:
     stored: Array  # (n_classes, n_items), so that every step runs along long, dense vectors
     weights: Array | None
     ends: Array
+    totals: list[Array]  # of statistics that need the scores, which are not kept
 
     @classmethod
-    def read(cls, densities: Callable[[Array], Array], part: Part) -> Self:
+    def read(
+        cls, densities: Callable[[Array], Array], statistics: Sequence[Statistic], part: Part
+    ) -> Self:
         dtype = np.float32 if part.scores.itemsize > 4 else np.uint16
         stored, filled = np.empty(part.scores.shape[::-1], dtype), 0
         with np.errstate():
@@ -51,7 +54,9 @@ class Rows:
             order = part.by_group()
             stored, weights = stored.take(order, 1), None if weights is None else weights[order]
             ends = np.append(0, np.bincount(part.groups).cumsum())
-        return cls(part.keys, part.sizes(), stored, weights, ends)
+        return cls(
+            part.keys, part.sizes(), stored, weights, ends, [each(part) for each in statistics]
+        )
 
     @property
     def n_groups(self) -> int:
@@ -59,6 +64,9 @@ class Rows:
 
     def total_sizes(self) -> Array:
         return self.sizes
+
+    def kept_totals(self, number: int) -> Array:
+        return self.totals[number]
 
     def densities(self, items: slice) -> Array:
         """(n_classes, n_items) in single precision, up to a factor for each item."""
