@@ -21,7 +21,14 @@ def with_found_exposure(calibrated: Calibrated, base: Any, base_weight: Any) -> 
 
     If those differ in exposure, nothing tells which of them was labeled, and that is refused.
     """
-    if base_weight is None or calibrated.design.exposure is not None:
+    given = calibrated.design.exposure
+    if base_weight is None and given is not None and np.ptp(given):
+        raise ValueError(
+            "exposure with base_scores needs base_weight too, or the labels would count by "
+            "exposure and the base by item. Pass the base items' exposure; or leave base_scores "
+            "out, and pass sample_weight unless the sample is random."
+        )
+    if base_weight is None or given is not None:
         return calibrated
     reader, items = calibrated.reader, base.scores if isinstance(base, ScoreCounts) else base
     if reader.source is not None or isinstance(items, Iterator):

@@ -138,6 +138,11 @@ class TestExposureIsFoundInTheBase:
             with pytest.raises(ValueError, match="Pass exposure="):
                 make().fit(scores, labels[:500], whole, base_weight=weights)
 
+    def test_and_the_base_must_have_it_too(self, make, data):
+        base, labels, views = data
+        with pytest.raises(ValueError, match="needs base_weight"):
+            make().fit(base[:500], labels[:500], base, exposure=views[:500])
+
     def test_unless_all_items_have_the_same(self, make, data):
         sample = data[0][:500].round(1), data[1][:500], data[0].round(1)
         found = make().fit(*sample, base_weight=np.full(20_000, 3)).base_prevalence_

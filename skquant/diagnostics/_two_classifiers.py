@@ -137,9 +137,11 @@ def check_two_classifiers(
     with renaming(**{name: f"other_{name}" for name in ("scores", "base_scores", "target_scores")}):
         other = CalibratedCount().fit(
             *(other_scores, technique.classes_[calibrated.labels.codes], other_base_scores),
-            sample_weight=calibrated.selection_weights,
+            sample_weight=calibrated.weights
+            if base_weight is None
+            else calibrated.selection_weights,
             base_weight=base_weight,
-            exposure=calibrated.design.exposure,
+            exposure=None if base_weight is None else calibrated.design.exposure,
             clusters=calibrated.design.clusters,
         )
         second = estimate(siblings(other), other_target_scores, other_keys, other_weights)

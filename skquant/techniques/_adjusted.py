@@ -46,7 +46,7 @@ class ProbabilisticAdjustedCount(_Inversion):
 
     Assumes stable class densities (Bella et al., 2010). With two classes the estimate is
     ``(mean - negatives' mean) / (positives' mean - negatives' mean)``. Margins and ratings are
-    clipped to their labeled range.
+    clipped to their labeled range, less its outliers.
 
     Parameters
     ----------
