@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from skquant._typing import Array
+
 
 def check_items(items: Any) -> Any:
     """Return an ordered collection. What it holds is for the classifier to judge."""
@@ -22,15 +24,17 @@ def count_items(items: Any) -> int:
     return items.shape[0] if issparse(items) else len(items)
 
 
-def take_items(items: Any, positions: Sequence[int]) -> Any:
+def take_items(items: Any, positions: Sequence[int] | Array) -> Any:
     """Select rows by position, in a container of the same kind."""
     if issparse(items):
         return items.tocsr()[positions]
-    if hasattr(items, "take"):
-        return items[positions] if isinstance(items, np.ndarray) else items.take(list(positions))
+    at = np.asarray(positions, dtype=np.intp)
+    # The take method of an array or a tensor would flatten it.
+    if hasattr(items, "take") and not hasattr(items, "device"):
+        return items.take(at)
     if hasattr(items, "shape"):
-        return items[list(positions)]
-    return [items[position] for position in positions]
+        return items[at]
+    return [items[position] for position in at.tolist()]
 
 
 def list_items(items: Any) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import Any, Self
 
@@ -11,13 +12,13 @@ from sklearn.base import BaseEstimator, clone
 
 from skquant._typing import Array
 from skquant._validation import check_integer
-from skquant.source._batches import progress_bar, score_batches, score_cached
+from skquant.source._batches import Advance, progress_bar, score_batches, score_cached
 from skquant.source._cache import open_cache
 from skquant.source._items import check_items, count_items
 from skquant.source._keys import is_plain, item_keys
 from skquant.source._models import Model, choose_method
 from skquant.source._outputs import Names, Output, check_same_columns
-from skquant.source._training import looks_unfitted, train_out_of_fold
+from skquant.source._training import FoldModels, looks_unfitted, train_folds
 
 _SMALL_BATCH = 32
 _PROGRESS_STEPS = 100
@@ -55,7 +56,7 @@ class ScoreSource(BaseEstimator):
     progress : bool
         Show a progress bar. Needs the ``progress`` extra.
     n_folds : int
-        Folds for the out-of-fold scores of an unfitted classifier.
+        For an unfitted classifier. Each item, labeled or not, is scored by one fold's model.
 
     Examples
     --------
@@ -68,6 +69,7 @@ class ScoreSource(BaseEstimator):
     # What prepare saw: the labels' classes, and the columns that later calls must match.
     _label_classes: Names = None
     _columns: Names = None
+    _trained: FoldModels | None = None
 
     def __init__(
         self,
@@ -112,7 +114,7 @@ class ScoreSource(BaseEstimator):
         return scores
 
     def prepare(
-        self, items: Any, labels: Any, sample_weight: Any = None
+        self, items: Any, labels: Any, sample_weight: Any = None, clusters: Any = None
     ) -> tuple["ScoreSource", Array, Names]:
         """Score a labeled sample, training a clone of the classifier if it is unfitted.
 
@@ -122,6 +124,8 @@ class ScoreSource(BaseEstimator):
         labels : array-like of shape (n_items,)
         sample_weight : array-like of shape (n_items,), optional
             Used in training, if the classifier's ``fit`` has such a parameter.
+        clusters : array-like of shape (n_items,), optional
+            Ids of items that are held out of training together.
 
         Returns
         -------
@@ -146,9 +150,11 @@ class ScoreSource(BaseEstimator):
             n_folds = check_integer(self.n_folds, "n_folds", 2)
             # model_id names the user's model, not each of the models trained from it.
             ready.cache = None
-            ready.classifier, output = train_out_of_fold(
-                self.classifier, self._score_fold, items, labels, sample_weight, n_folds
+            ready._trained = train_folds(
+                self.classifier, items, labels, sample_weight, clusters, n_folds
             )
+            ready.classifier = ready._trained.whole
+            output = ready._score(items)
         ready._columns = output.names
         return ready, output.values, output.names
 
@@ -173,24 +179,34 @@ class ScoreSource(BaseEstimator):
         """Share the model: scikit-learn's own clone would unfit it, or copy it whole."""
         return self._copy()
 
-    def _copy(self, **changes: Any) -> Self:
-        return type(self)(**self.get_params(deep=False) | changes)
-
-    def _score_fold(self, classifier: Any, items: Any) -> Output:
-        return self._copy(classifier=classifier, cache=None, progress=False)._score(items)
+    def _copy(self) -> Self:
+        twin = type(self)(**self.get_params(deep=False))
+        if self._trained is not None:
+            twin._trained = self._trained
+        return twin
 
     def _score(self, items: Any) -> Output:
         model, items = self._model(), check_items(items)
         n_items = count_items(items)
         batch_size = self._batch_size(model, n_items)
-        if issparse(items) and batch_size < n_items:
+        trained = (
+            self._trained if self._trained and self._trained.whole is self.classifier else None
+        )
+        if issparse(items) and (trained or batch_size < n_items):
             items = items.tocsr()
         with progress_bar(n_items, self.progress) as advance:
-            if self.cache is None or n_items == 0:
-                return model.interpret(score_batches(model, items, batch_size, advance))
-            keys = item_keys(items, model, self._model_id())
-            with open_cache(self.cache) as cache:
-                return model.interpret(score_cached(model, items, batch_size, advance, cache, keys))
+
+            def score(classifier: Any, some: Any) -> Output:
+                return self._call(replace(model, classifier=classifier), some, batch_size, advance)
+
+            return trained.score(items, score) if trained else score(self.classifier, items)
+
+    def _call(self, model: Model, items: Any, batch_size: int, advance: Advance) -> Output:
+        if self.cache is None or count_items(items) == 0:
+            return model.interpret(score_batches(model, items, batch_size, advance))
+        keys = item_keys(items, model, self._model_id())
+        with open_cache(self.cache) as cache:
+            return model.interpret(score_cached(model, items, batch_size, advance, cache, keys))
 
     def _model(self) -> Model:
         if isinstance(self.class_names, str | set):

@@ -3,20 +3,27 @@ import pickle
 import joblib
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import BaseEstimator, clone
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+import skquant as sq
+from skquant.exceptions import PrevalenceWarning
 from skquant.source import ScoreSource
 
 X, Y = make_classification(60, random_state=0)
@@ -45,7 +52,7 @@ def test_one_fold_per_item_is_leave_one_out():
 
     expected = [trained(np.arange(20) != row).predict_proba(items[[row]])[0] for row in range(20)]
     assert_allclose(scores, expected, atol=1e-6)
-    assert_allclose(ready.score_items(X), trained(np.arange(20)).predict_proba(X), atol=1e-6)
+    assert_allclose(ready.classifier.coef_, trained(np.arange(20)).coef_, atol=1e-6)
     assert names == ["no", "yes"]
     assert not hasattr(model, "coef_")
 
@@ -69,7 +76,8 @@ def test_a_class_of_two_works_and_a_class_of_one_is_named():
     texts = pd.Series(["good day", "bad day"] * 10 + ["odd day"] * 2)
     labels = texts.str[:-4]
     source = ScoreSource(make_pipeline(CountVectorizer(), LogisticRegression(C=100)))
-    _, scores, names = source.prepare(texts, labels, np.ones(22))
+    with pytest.warns(PrevalenceWarning, match="'odd'.* are copies"):
+        _, scores, names = source.prepare(texts, labels, np.ones(22))
     assert_array_equal(np.array(names)[scores.argmax(axis=1)], labels)
     with pytest.raises(ValueError, match="'odd': 1"):
         source.prepare(texts[:-1], labels[:-1])
@@ -83,7 +91,9 @@ def test_items_of_zero_weight_do_not_train():
     weights = np.arange(60) < 40
     ready, _, _ = ScoreSource(KNeighborsClassifier()).prepare(X, Y, weights)
     expected = KNeighborsClassifier().fit(X[:40], Y[:40]).predict_proba(X)
-    assert_array_equal(ready.score_items(X), expected)
+    assert_array_equal(ready.classifier.predict_proba(X), expected)
+    flipped, _, _ = ScoreSource(KNeighborsClassifier()).prepare(X, Y ^ ~weights, weights)
+    assert_array_equal(flipped.score_items(X[:40]), ready.score_items(X[:40]))
 
 
 @pytest.mark.parametrize("wrap", [lambda model: model, FrozenEstimator])
@@ -114,3 +124,82 @@ def test_columns_cannot_change_after_the_sample_was_scored():
     ready, _, _ = ScoreSource(lambda name: {name: 1, "z": 0}, per_item=True).prepare(["a"], [0])
     with pytest.raises(ValueError, match="same classes"):
         ready.score_items(["b"])
+
+
+@pytest.mark.parametrize(
+    "container",
+    [np.float32, np.ndarray.tolist, sparse.csr_matrix, sparse.coo_array, pd.DataFrame],
+)
+def test_an_items_score_depends_only_on_its_value(container):
+    items = np.maximum(X, 0)
+    ready, labeled, _ = ScoreSource(LogisticRegression()).prepare(items[:40], Y[:40])
+    scores = ready.score_items(items)
+    assert_allclose(scores[:40], labeled)
+    assert_allclose(ready.score_items(container(items[::-1])), scores[::-1], atol=1e-6)
+    assert_allclose(
+        [ready.score_items(container(row[None]))[0] for row in items], scores, atol=1e-6
+    )
+    for twin in (clone(ready), pickle.loads(pickle.dumps(ready))):
+        assert_array_equal(twin.score_items(items), scores)
+
+
+def test_texts_dicts_and_frames_keep_their_out_of_fold_scores():
+    frame = pd.DataFrame({"word": [f"w{k % 25} w{k}" for k in range(60)], "x": X[:, 0]})
+    by_name = make_column_transformer((CountVectorizer(), "word"), ("passthrough", ["x"]))
+    records = frame.to_dict("records")
+    for step, items, forms in [
+        (CountVectorizer(), frame.word, [list(frame.word), np.array(frame.word, "U")]),
+        (by_name, frame, [frame[["x", "word"]].assign(id=1), pl.DataFrame(records)]),
+        (DictVectorizer(), records, [[dict(reversed(row.items())) for row in records]]),
+    ]:
+        ready, scores, _ = ScoreSource(make_pipeline(step, LogisticRegression())).prepare(items, Y)
+        assert not np.allclose(scores, ready.classifier.predict_proba(items), atol=0.01)
+        for form in forms:
+            assert_allclose(ready.score_items(form), scores)
+
+
+def test_unlabeled_items_are_scored_by_the_folds_models():
+    """A model's one score is its training set's share of positives, which names its fold."""
+    labels = np.arange(60) < 22
+    ready, scores, _ = ScoreSource(DummyClassifier()).prepare(X, labels)
+    others = ready.score_items(np.random.default_rng(0).normal(size=(20_000, 20)))
+    (kinds, counts), (found, more) = (
+        np.unique(s[:, 1], return_counts=True) for s in (scores, others)
+    )
+    assert_allclose(kinds, [17 / 48, 18 / 48])
+    assert_array_equal(found, kinds)
+    assert_allclose(more / 20_000, counts / 60, atol=0.01)
+
+
+@pytest.mark.parametrize(("jitter", "has_clusters"), [(0, False), (0, True), (1e-3, True)])
+def test_copies_and_clusters_do_not_leak(jitter, has_clusters):
+    rng = np.random.default_rng(0)
+    ids = np.arange(100).repeat(8)
+    items = rng.normal(size=(100, 3))[ids] + jitter * rng.normal(size=(800, 3))
+    labels = rng.integers(2, size=100)[ids]
+    q = sq.ProbabilisticCount(source=ScoreSource(KNeighborsClassifier(1)))
+    q.fit(items, labels, clusters=ids if has_clusters else None)
+    assert np.mean(q.source_.score_items(items)[:, 1] == labels) < 0.65
+
+
+def test_a_value_with_few_labels_is_never_scored_by_them():
+    """Ten labels of 200 are too few to trust a model that saw them, and 20 of 1,000 are enough."""
+    for n_values, n_each, is_seen in [(20, 10, False), (10, 20, True), (50, 20, True)]:
+        values = np.arange(n_values).repeat(n_each)
+        model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
+        _, scores, _ = ScoreSource(model).prepare(values[:, None], values % 2)
+        assert (
+            np.mean(scores.argmax(axis=1) == values % 2) > 0.9 if is_seen else np.ptp(scores) < 0.1
+        )
+
+
+@pytest.mark.parametrize("kind", [sq.CalibratedCount, sq.MaximumLikelihood, sq.LearnedShift])
+def test_a_classifier_of_one_rating_is_as_good_as_the_rating(kind):
+    rng = np.random.default_rng(0)
+    ratings = rng.integers(3, size=(5000, 1))
+    labels = rng.random(5000) < np.array([0.1, 0.4, 0.9])[ratings[:, 0]]
+    trained, plain = (
+        kind(source=source).fit(ratings[:300], labels[:300], ratings).base_interval(random_state=0)
+        for source in (ScoreSource(LogisticRegression()), None)
+    )
+    assert_allclose([trained.low, trained.high], [plain.low, plain.high], atol=0.005)
