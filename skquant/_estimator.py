@@ -19,7 +19,7 @@ from skquant._items import assign_classes, match_shares
 from skquant._scores.features import Features
 from skquant._scores.parts import Statistic
 from skquant._scores.scale import as_columns
-from skquant._scores.stream import ScoreCounts, Stream, open_stream
+from skquant._scores.stream import ScoreCounts, Stream, compute_columns, open_stream
 from skquant._target import Target, summarize
 from skquant._typing import Array
 from skquant._validation import check_column, check_same_index
@@ -228,6 +228,7 @@ class PointQuantifier(BaseEstimator, ABC):
         """
         check_same_index(X=X, y=y, sample_weight=sample_weight)
         target = self._estimate(self._open(X, sample_weight), False)
+        y, sample_weight = compute_columns(y=y, sample_weight=sample_weight).values()
         hits = self._one_hot(y, round(target.sizes[0, 0]))
         weights = None if sample_weight is None else np.asarray(sample_weight)
         truth = np.average(hits, axis=0, weights=weights)

@@ -1,5 +1,6 @@
 """Reading ``fit``'s labeled sample."""
 
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.utils import _safe_indexing
 from skquant._design import Design
 from skquant._scores.labeled import read_labeled
 from skquant._scores.labels import Labels, find_codes, require_labels
-from skquant._scores.stream import Reader, ScoreCounts, is_dask
+from skquant._scores.stream import Reader, ScoreCounts, compute_columns
 from skquant._typing import Array
 from skquant._validation import (
     check_column,
@@ -29,12 +30,17 @@ def read_sample(
     require_labels(labels)
     counts = label_counts(items, labels)
     items = items if counts is None else items.scores
-    items, labels = (each.compute() if is_dask(each) else each for each in (items, labels))
+    design_columns = compute_columns(scores=items, labels=labels, **design_columns)
+    items, labels = design_columns.pop("scores"), design_columns.pop("labels")
     check_same_index(scores=items, labels=labels, **design_columns)
     names = None
     if source is not None:
         source = source if hasattr(source, "score_items") else ScoreSource(source)
-        source, items, names = source.prepare(items, labels, design_columns["sample_weight"])
+        weights, clusters = design_columns["sample_weight"], design_columns["clusters"]
+        # A source of the user's own need not know of clusters.
+        knows_clusters = "clusters" in signature(source.prepare).parameters
+        options = {"clusters": clusters} if knows_clusters else {}
+        source, items, names = source.prepare(items, labels, weights, **options)
     if counts is not None:
         given = {"scores": items, "labels": labels} | design_columns
         design_columns = {name: _repeat(each, counts, name) for name, each in given.items()}

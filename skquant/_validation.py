@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from skquant._scores.shuffles import refuse_shuffled
 from skquant._typing import Array, Seed
 
 MAX_CLASSES = 1_000
@@ -95,6 +96,7 @@ def check_length(values: Any, n_items: int, name: str) -> None:
 
 def check_column(values: Any, n_items: int, name: str) -> Array:
     """Return one value of any type per item, none of them missing."""
+    refuse_shuffled(values, name)
     array = np.asarray(values)
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
         # NumPy spells a NaN among strings as the word "nan".
@@ -110,6 +112,7 @@ def check_column(values: Any, n_items: int, name: str) -> Array:
 
 def check_weights(weights: Any, n_items: int, name: str, start: int = 0) -> Array:
     """Return one finite, non-negative float per item."""
+    refuse_shuffled(weights, name)
     array = as_numbers(weights, name).astype(float, copy=False)
     if array.ndim != 1:
         raise ValueError(f"{name} has shape {array.shape}. Pass one weight per item.")
@@ -119,13 +122,14 @@ def check_weights(weights: Any, n_items: int, name: str, start: int = 0) -> Arra
     return array
 
 
+def has_index(values: Any) -> bool:
+    """Whether this is a pandas series or data frame."""
+    return hasattr(getattr(values, "index", None), "equals")
+
+
 def check_same_index(**arguments: Any) -> None:
     """Refuse pandas objects that hold the same rows in different orders."""
-    indexed = [
-        (name, value.index)
-        for name, value in arguments.items()
-        if hasattr(getattr(value, "index", None), "equals")
-    ]
+    indexed = [(name, value.index) for name, value in arguments.items() if has_index(value)]
     for position, (first, index) in enumerate(indexed):
         for name, other in indexed[position + 1 :]:
             if len(other) == len(index) and not index.equals(other) and other.isin(index).all():

@@ -3,11 +3,13 @@
 import os
 import tracemalloc
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from dask.callbacks import Callback
 from distributed import Client, LocalCluster
 from joblib import parallel_config
 from numpy.testing import assert_allclose
@@ -82,6 +84,96 @@ def test_many_classes_take_less_memory_than_their_input(dtype, draw):
     assert peak_bytes(lambda: q.predict_prevalence(target)) < target.nbytes
 
 
+@pytest.fixture
+def table():
+    """Each site has one score, so any row that is paired wrongly moves its group's mean."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=2000)
+    columns = {"score": 0.2 + 0.6 * y, "site": np.array(["a", "b"])[y], "y": y, "text": "x" * 50}
+    return dd.from_pandas(pd.DataFrame(columns | {"user": rng.integers(50, size=2000)}), 5)
+
+
+def joined(frame):
+    users = dd.from_pandas(pd.DataFrame({"user": range(50), "age": 1}), 3)
+    return frame.merge(users, on="user", broadcast=False)
+
+
+REORDERINGS = {
+    "set_index": lambda frame: frame.set_index("user"),
+    "sort_values": lambda frame: frame.sort_values("user"),
+    "shuffle and filter": lambda frame: frame.shuffle("user").query("user > 9"),
+    "merge": joined,
+    "unseeded sample": lambda frame: frame.map_partitions(lambda part: part.sample(frac=0.5)),
+}
+MEAN_SCORE = sq.ProbabilisticCount().fit([0.1, 0.9], [0, 1])
+
+
+def means_by_group(scores, groups, **options):
+    return sq.estimate_by_group(MEAN_SCORE, scores, groups, n_resamples=0, **options).prevalence[
+        :, 1
+    ]
+
+
+def assert_paired(frame):
+    assert_allclose(means_by_group(frame.score, frame.site), [0.2, 0.8])
+    whole_rows = frame.map_partitions(lambda part: part.score)
+    assert_allclose(means_by_group(whole_rows, frame.site.str.upper()), [0.2, 0.8])
+    assert_allclose(MEAN_SCORE.predict_prevalence(frame.score, sample_weight=frame.y), [0.2, 0.8])
+    assert_allclose(MEAN_SCORE.predict_prevalence(sq.ScoreCounts(frame.score, frame.y)), [0.2, 0.8])
+    q = sq.CalibratedCount().fit(frame.score, frame.y, sample_weight=frame.y + 1)
+    assert_allclose(q.predict_prevalence([0.8]), [0, 1], atol=0.01)
+
+
+@pytest.mark.parametrize("reorder", REORDERINGS.values(), ids=REORDERINGS)
+def test_dask_columns_stay_paired(reorder, table):
+    assert_paired(reorder(table))
+
+
+def test_learned_shift_keeps_dask_columns_paired(table):
+    def fit(frame):
+        keys = {"user": frame.user % 3, "site": frame.site}
+        q = sq.LearnedShift()
+        q.fit(frame.score, frame.y, frame.score, sample_groups=keys, base_groups=keys)
+        return sq.estimate_by_group(q, frame.score, keys, n_resamples=0).prevalence
+
+    assert_allclose(fit(table.shuffle("user")), fit(table.compute()), atol=1e-6)
+
+
+def test_parquet_is_read_with_only_the_columns_in_use(table, tmp_path):
+    table.to_parquet(tmp_path)
+    frame, widths = dd.read_parquet(tmp_path), []
+    assert_paired(frame)
+
+    def note_width(key, result, *_):
+        widths.append(result.shape[1] if isinstance(result, pd.DataFrame) else 0)
+
+    with dask.config.set(scheduler="sync"), Callback(posttask=note_width):
+        assert_allclose(means_by_group(frame.score * 1, frame.site), [0.2, 0.8])
+    assert max(widths) == 2
+
+
+@pytest.mark.parametrize("reorder", [REORDERINGS["set_index"], joined])
+def test_dask_columns_of_unknown_order_are_refused(reorder, table):
+    frame = reorder(table)
+    for scores, groups in [
+        (frame.score.values, frame.y.values),
+        (frame.score.values, frame.y),
+        (frame.score, table.y),
+        (frame.score.persist(), frame.y.persist()),
+        (table.score.sample(frac=0.5), table.y.sample(frac=0.5)),
+    ]:
+        with pytest.raises(ValueError, match="columns of one Dask data frame"):
+            means_by_group(scores, groups)
+    with pytest.raises(ValueError, match="one run of a Dask shuffle"):
+        sq.CalibratedCount().fit(frame.score, frame.y.compute())
+    with pytest.raises(ValueError, match="shuffled Dask data frame"):
+        sq.select_calibration_sample(frame.score, 50, groups=frame.site)
+    kept, both = frame.persist(), frame[["score", "y"]].values
+    assert_allclose(means_by_group(kept.score.values, kept.y.values), [0.2, 0.8])
+    assert_allclose(means_by_group(both[:, 0], both[:, 1]), [0.2, 0.8])
+    assert_allclose(means_by_group(table.score.persist(), table.y.persist()), [0.2, 0.8])
+
+
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
@@ -117,6 +209,10 @@ class TestCluster:
         )
         assert spread.groups.tolist() == local.groups.tolist()
         assert_same(spread, local)
+
+    @pytest.mark.parametrize("reorder", [REORDERINGS["set_index"], joined])
+    def test_columns_stay_paired(self, reorder, table):
+        assert_paired(reorder(table))
 
     def test_workers_score_their_own_items(self, draw, tmp_path):
         def classifier(items):

@@ -1,13 +1,15 @@
 """Dask collections as streams. Workers reduce their own partitions; only totals travel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
 import dask
 
+from skquant._scores.pairing import RowCheck, pair_partitions
 from skquant._scores.parts import Part, Totals, add_totals, key_columns
-from skquant._scores.stream import Chunk, Reader, Stream, is_dask, total_parts
+from skquant._scores.stream import Chunk, Reader, Stream, total_parts
 
 _FAN_IN = 8
 
@@ -57,55 +59,34 @@ def _add_all(*totals: Totals | None) -> Totals | None:
     return reduce(add_totals, totals, None)
 
 
+@dataclass(frozen=True)
 class _PartitionReader:
-    def __init__(self, reader: Reader, name: str, weight_name: str) -> None:
-        self.reader, self.name, self.weight_name = reader, name, weight_name
+    reader: Reader
+    check_rows: RowCheck
+    fields: list[str]  # the field of Chunk that each column fills
+    name: str
+    weight_name: str
 
-    def __call__(self, partition: list[Any]) -> Any:
-        number, items, counts, exposure, *keys = partition
-        if len(items) == 0:
+    def __call__(self, partition: list[Any]) -> Iterable[Part]:
+        number, *columns = partition
+        self.check_rows(*columns)
+        if not any(column.shape[0] for column in columns):
             return []
-        columns = [c for key in keys for c in _columns_of(key)]
-        chunk = Chunk(items, counts, exposure, dict(enumerate(columns)) or None)
+        given = dict(zip(self.fields, columns, strict=False))
+        keys = [c for key in columns[len(self.fields) :] for c in key_columns(key, len(key))]
+        chunk = Chunk(**given, groups=dict(enumerate(keys)) or None)
         return self.reader.parts(chunk, f"Partition {number} of {self.name}", self.weight_name)
-
-
-def _columns_of(key: Any) -> list[Any]:
-    return key_columns(key, len(key))
 
 
 def open_dask(reader: Reader, chunk: Chunk, name: str, weight_name: str) -> Stream:
     keys = chunk.groups
     keys = list(keys.values()) if isinstance(keys, dict) else keys
     keys = [] if keys is None else list(keys) if isinstance(keys, list | tuple) else [keys]
-    items = _partitions(chunk.items, chunk.items, name)
-    beside = [
-        (chunk.counts, "counts"),
-        (chunk.exposure, weight_name),
-        *((k, "groups") for k in keys),
-    ]
-    columns = [
-        [None] * len(items) if column is None else _partitions(column, chunk.items, label)
-        for column, label in beside
-    ]
-    partitions = [list(row) for row in zip(range(len(items)), items, *columns, strict=True)]
-    return DaskStream(partitions, name, _PartitionReader(reader, name, weight_name))
-
-
-def _partitions(column: Any, items: Any, name: str) -> list[Any]:
-    """One delayed value for each of ``items``' runs of rows."""
-    if is_dask(column) and hasattr(column, "chunks"):
-        if column.ndim == 2 and column.numblocks[1] > 1:
-            column = column.rechunk({1: -1})
-        rows = getattr(items, "chunks", column.chunks)[0]
-        if column.shape[0] == sum(rows) and column.chunks[0] != rows:
-            column = column.rechunk({0: rows})
-        partitions = list(column.to_delayed().ravel())
-    else:
-        partitions = column.to_delayed() if is_dask(column) else []
-    if len(partitions) != getattr(items, "numblocks", [items.npartitions])[0]:
-        raise ValueError(
-            f"{name} must be a Dask collection with the same partitions as the scores. "
-            "Take both from one data frame, or repartition them alike."
-        )
-    return partitions
+    names = {"items": name, "counts": "counts", "exposure": weight_name}
+    fields = [field for field in names if getattr(chunk, field) is not None]
+    columns, check_rows = pair_partitions(
+        [(names[field], getattr(chunk, field)) for field in fields] + [("groups", k) for k in keys]
+    )
+    partitions = [[number, *row] for number, row in enumerate(zip(*columns, strict=True))]
+    read = _PartitionReader(reader, check_rows, fields, name, weight_name)
+    return DaskStream(partitions, name, read)

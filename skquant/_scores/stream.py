@@ -12,6 +12,7 @@ from skquant._scores.labels import column_names
 from skquant._scores.names import Layout
 from skquant._scores.parts import Part, Totals, add_totals, encode_groups, key_columns
 from skquant._scores.scale import Scale
+from skquant._scores.shuffles import is_dask
 from skquant._typing import Array
 from skquant._validation import (
     as_numbers,
@@ -161,8 +162,22 @@ def check_sizes(sizes: Array, name: str, keys: list[Any] | None = None) -> None:
         raise ValueError(f"{where} has a total weight of zero, so it has no shares. Leave it out.")
 
 
-def is_dask(data: Any) -> bool:
-    return hasattr(data, "__dask_graph__")
+def compute_columns(**columns: Any) -> dict[str, Any]:
+    """``columns``, with any Dask collections among them in memory and their rows still paired."""
+    for name, keys in columns.items():
+        is_named = isinstance(keys, dict)
+        several = list(keys.values()) if is_named else keys
+        if isinstance(several, list | tuple) and several and is_dask(several[0]):
+            # Several keys, as a dict or a sequence of columns.
+            flat = {f"{name}[{at}]": column for at, column in enumerate(several)}
+            found = compute_columns(**columns | {name: None} | flat)
+            values = [found.pop(key) for key in flat]
+            return found | {name: dict(zip(keys, values, strict=True)) if is_named else values}
+    if not any(map(is_dask, columns.values())):
+        return columns
+    from skquant._scores.pairing import compute_together
+
+    return compute_together(columns)
 
 
 def open_stream(

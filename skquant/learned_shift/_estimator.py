@@ -11,7 +11,7 @@ from skquant._exposure import refuse_selection_by_exposure, with_found_exposure
 from skquant._fitting import label_counts
 from skquant._groups import key_array, name_keys
 from skquant._scores.parts import Part, Statistic, encode_groups
-from skquant._scores.stream import Stream, open_stream
+from skquant._scores.stream import Stream, compute_columns, open_stream
 from skquant._target import Target
 from skquant._typing import Array, Seed
 from skquant._validation import check_integer, check_rng, check_same_index
@@ -121,16 +121,23 @@ class LearnedShift(BaseQuantifier):
             For chunks, an iterator of the same. The base holds the labeled items too.
         """
         check_groups(base_scores, sample_groups, base_groups)
+        design = compute_columns(
+            scores=scores,
+            labels=labels,
+            sample_groups=sample_groups,
+            sample_weight=sample_weight,
+            exposure=exposure,
+            clusters=clusters,
+            strata=strata,
+        )
+        scores, labels, sample_groups = map(design.pop, ("scores", "labels", "sample_groups"))
         check_same_index(scores=scores, labels=labels, sample_groups=sample_groups)
         check_same_index(base_scores=base_scores, base_groups=base_groups)
         # Work on a copy, so that an error leaves this estimator as it was.
         fitted = BaseQuantifier.fit(
             *(copy.copy(self), scores, labels),
-            sample_weight=sample_weight,
             base_weight=base_weight if base_scores is None else None,
-            exposure=exposure,
-            clusters=clusters,
-            strata=strata,
+            **design,
         )
         calibrated, base = fitted._calibrated, None
         if base_scores is not None:
