@@ -141,6 +141,8 @@ def key_array(keys: list[Any]) -> Array:
 
 def name_keys(groups: Any, n_keys: int) -> list[str]:
     names = list(groups) if isinstance(groups, dict) else column_names(groups)
+    if hasattr(type(groups), "levels"):  # a pandas MultiIndex
+        names = [f"group_{k}" if name is None else name for k, name in enumerate(groups.names)]
     if names is None and n_keys == 1:
         names = [None if hasattr(groups, "chunks") else getattr(groups, "name", None) or "group"]
     return [str(name or "group") for name in names or (f"group_{k}" for k in range(n_keys))]

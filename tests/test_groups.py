@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import skquant as sq
+from skquant.diagnostics import compare_assumptions
 
 
 def test_groups_in_any_order_equal_separate_calls(fitted, job):
@@ -96,3 +97,78 @@ def test_limits_are_refused():
         sq.estimate_by_group(q, np.zeros(1_000_001), np.arange(1_000_001), n_resamples=0)
     with pytest.raises(ValueError, match="Lower n_resamples"):
         sq.estimate_by_group(q, np.zeros(1000), np.arange(1000), n_resamples=1_000_000)
+
+
+def test_a_multi_index_is_its_levels(draw):
+    scores, labels = draw(600, [0.6, 0.4], 0)
+    rows = np.arange(600)
+    keys = pd.DataFrame({"site": np.where(rows % 2, "x", "y"), "week": rows % 3})
+    index = pd.MultiIndex.from_frame(keys)
+
+    def results(groups):
+        q = sq.LearnedShift().fit(
+            scores[:200], labels[:200], scores, sample_groups=groups[:200], base_groups=groups
+        )
+        plain = sq.MaximumLikelihood().fit(scores, labels)
+        by_site = dict.fromkeys("xy", plain)
+        frames = [
+            sq.estimate_by_group(each, scores, groups, random_state=0) for each in (q, by_site)
+        ]
+        frames.append(compare_assumptions(plain, scores, groups=groups, random_state=0).curve)
+        sample = sq.select_calibration_sample(scores, 100, groups=groups, random_state=0)
+        return pd.concat(each.to_frame() for each in frames), sample.indices
+
+    (expected, picked), (found, found_picked) = results(keys), results(index)
+    pd.testing.assert_frame_equal(found, expected)
+    assert found_picked.tolist() == picked.tolist()
+    q = sq.ProbabilisticCount().fit([0.1, 0.9], [0, 1])
+    assert sq.estimate_by_group(q, scores, index.to_flat_index()).groups[0] == ("x", 0)
+
+
+# Berlin's clocks go back, so the second and third of these both read 02:00.
+HOURS = pd.date_range("2024-10-26 23:00", periods=4, freq="h", tz="UTC").tz_convert("Europe/Berlin")
+
+
+@pytest.mark.parametrize("is_chunked", [False, True])
+@pytest.mark.parametrize("has_site", [False, True])
+@pytest.mark.parametrize(
+    "form",
+    [
+        pd.Series,
+        pd.DatetimeIndex,
+        lambda times: pd.Series(times, dtype="category"),
+        lambda times: list(times.to_pydatetime()),
+        lambda times: (
+            pl.Series(times.tz_convert(None).to_numpy())
+            .dt.replace_time_zone("UTC")
+            .dt.convert_time_zone("Europe/Berlin")
+        ),
+    ],
+)
+def test_zoned_keys_come_back_as_given(form, has_site, is_chunked):
+    def keys(rows):
+        hours = form(HOURS[rows])
+        return {"hour": hours, "site": np.full(len(rows), "x")} if has_site else hours
+
+    scores, parts = np.array([0.1, 0.2, 0.4, 0.8]), [[3, 2], [1, 0], [2]]
+    given = scores[[2, 0, 1, 3]], keys([2, 0, 1, 3])
+    if is_chunked:
+        given = (scores[rows] for rows in parts), map(keys, parts)
+    result = sq.estimate_by_group(sq.ProbabilisticCount().fit([0.1, 0.9], [0, 1]), *given)
+    assert_allclose(result.prevalence[:, 1], scores)
+    hours = [key[0] if has_site else key for key in result.groups]
+    assert [hour.isoformat() for hour in hours] == [hour.isoformat() for hour in HOURS]
+    column = result.to_frame().iloc[::2, 0]
+    assert str(column.dt.tz) == "Europe/Berlin"
+    assert column.tolist() == HOURS.tolist()
+    for times in (HOURS, HOURS.tz_convert("UTC"), HOURS.to_pydatetime(), list(form(HOURS))):
+        later, earlier = ((times[k], "x") if has_site else times[k] for k in (2, 1))
+        assert result.difference(later, earlier).prevalence[1] == pytest.approx(0.2)
+
+
+def test_chunks_with_and_without_a_zone_are_refused():
+    q = sq.ProbabilisticCount().fit([0.1, 0.9], [0, 1])
+    with pytest.raises(ValueError, match="time zone in all or in none"):
+        sq.estimate_by_group(
+            q, iter([[0.1], [0.2]]), iter([HOURS[:1], HOURS[:1].tz_localize(None)])
+        )

@@ -11,6 +11,8 @@ from scipy.sparse import csr_array
 
 from skquant._scores.labels import find_codes
 from skquant._scores.scale import Scale
+from skquant._scores.shuffles import is_dask, refuse_shuffled
+from skquant._scores.zones import zoned_instants, zoned_keys
 from skquant._typing import Array
 from skquant._validation import MAX_GROUPS, check_column
 
@@ -91,7 +93,7 @@ def with_squares(statistic: Statistic, part: Part) -> Array:
 def encode_groups(groups: Any, n_items: int, name: str = "groups") -> tuple[list[Any], Array]:
     """The sorted distinct keys, and each item's index among them.
 
-    Several keys (a data frame, a dict or tuple of columns, or a 2-D array) give tuples.
+    Several keys (a data frame, a MultiIndex, a dict or tuple of columns, a 2-D array) give tuples.
     """
     columns = [_encode_key(c, n_items, name) for c in key_columns(groups, n_items)]
     values, codes = columns[0]
@@ -108,6 +110,10 @@ def encode_groups(groups: Any, n_items: int, name: str = "groups") -> tuple[list
 
 def _encode_key(column: Any, n_items: int, name: str) -> tuple[Array, Array]:
     """One key's sorted values and codes. Text is hashed, so that only its distinct values sort."""
+    refuse_shuffled(column, name)
+    if (instants := zoned_instants(column)) is not None:
+        _, codes = find_codes(check_column(instants, n_items, name))
+        return zoned_keys(column, codes), codes
     array = np.asarray(column, dtype=object if isinstance(column, list | tuple) else None)
     if array.shape == (n_items,) and n_items and isinstance(array[0], str):
         positions: dict[Any, int] = defaultdict(count().__next__)
@@ -120,7 +126,11 @@ def _encode_key(column: Any, n_items: int, name: str) -> tuple[Array, Array]:
 
 def key_columns(groups: Any, n_items: int) -> list[Any]:
     """Split one or several grouping keys into columns."""
-    if hasattr(groups, "columns"):
+    if hasattr(type(groups), "levels"):  # a pandas MultiIndex
+        groups = groups.to_frame(index=False, name=range(groups.nlevels))
+    elif hasattr(type(groups), "nlevels"):  # any other index, which scikit-learn cannot slice
+        groups = groups.to_series()
+    if hasattr(type(groups), "columns") and getattr(groups, "ndim", 2) == 2:
         return [groups[column] for column in groups.columns]
     if isinstance(groups, dict):
         return list(groups.values())
@@ -129,6 +139,10 @@ def key_columns(groups: Any, n_items: int) -> list[Any]:
         return list(zip(*groups, strict=True) if is_rows else groups)
     if getattr(groups, "ndim", 1) == 2:
         return list(groups.T)
+    if str(getattr(groups, "dtype", None)) == "object" and not is_dask(groups):
+        rows = np.asarray(groups)
+        if rows.ndim == 1 and len(rows) and isinstance(rows[0], tuple):  # as in a result's groups
+            return key_columns(rows.tolist(), len(rows))
     return [groups]
 
 
@@ -158,7 +172,13 @@ def add_totals(first: Totals | None, second: Totals | None) -> Totals | None:
         return first or second
     keys = first.keys
     if first.keys != second.keys:
-        keys = sorted({*(first.keys or ()), *(second.keys or ())})
+        try:
+            keys = sorted({*(first.keys or ()), *(second.keys or ())})
+        except TypeError as error:
+            raise ValueError(
+                f"groups has keys of different types in different chunks: {error}. Give every "
+                "chunk the same type, and dates a time zone in all or in none."
+            ) from None
         _check_group_limit(len(keys))
         first, second = _spread(first, keys), _spread(second, keys)
     return Totals(keys, tuple(a + b for a, b in zip(first.values, second.values, strict=True)))

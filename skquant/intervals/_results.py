@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from skquant._extras import import_extra
+from skquant._scores.zones import in_utc
 from skquant._typing import Array
 from skquant.intervals._bounds import Replicates, Request, share_bounds
 
@@ -164,8 +165,9 @@ class GroupEstimates(_Shares):
     key_names: Sequence[str]
 
     def _position(self, group: Any) -> int:
-        for position, key in enumerate(self.groups):
-            if key == group if isinstance(key, tuple) else np.ndim(group) == 0 and key == group:
+        wanted = in_utc(group)
+        for position, key in enumerate(map(in_utc, self.groups)):
+            if (isinstance(key, tuple) or np.ndim(wanted) == 0) and key == wanted:
                 return position
         raise ValueError(f"There is no group {group!r}. The first is {self.groups[0]!r}.")
 

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from skquant._scores.labels import find_codes
+from skquant._scores.parts import encode_groups
 from skquant._typing import Array, Seed
 from skquant._validation import (
     as_scores,
-    check_column,
     check_finite,
     check_integer,
     check_option,
@@ -105,7 +104,7 @@ def check_base(
         raise ValueError("base_scores is empty. Pass at least one item.")
     check_finite(scores, "base_scores")
     if groups is not None:
-        groups = find_codes(check_column(groups, len(scores), "groups"))[1]
+        groups = encode_groups(groups, len(scores))[1]
     if exposure is not None:
         exposure = check_weights(exposure, len(scores), "exposure")
         if not exposure.any():
