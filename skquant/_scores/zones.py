@@ -10,7 +10,7 @@ from skquant._typing import Array
 
 def zoned_instants(column: Any) -> Array | None:
     """The times as plain numbers or UTC dates, or None unless they have a zone."""
-    dtype = getattr(column, "dtype", None)
+    dtype: Any = getattr(column, "dtype", None)
     if getattr(dtype, "tz", None) is not None:  # pandas
         return np.asarray(column, dtype=f"datetime64[{dtype.unit}]")
     if getattr(dtype, "time_zone", None) is not None:  # Polars, whose keys are Python's dates

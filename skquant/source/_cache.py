@@ -20,6 +20,8 @@ _TABLES = (
     "CREATE TABLE answers (key BLOB PRIMARY KEY, answer TEXT NOT NULL) WITHOUT ROWID",
     "CREATE TABLE claims (key BLOB PRIMARY KEY, run INTEGER NOT NULL) WITHOUT ROWID",
 )
+# Format 1 does not require this table, so a folder may lack it and other releases may ignore it.
+_MODELS = "CREATE TABLE IF NOT EXISTS models (identity BLOB PRIMARY KEY, prefix BLOB UNIQUE)"
 
 
 @contextmanager
@@ -63,6 +65,20 @@ class Cache:
                     f"cache at {folder} has format {version}, but this release reads format "
                     f"{FORMAT_VERSION}. Upgrade skquant, or pass another folder."
                 )
+            database.execute(_MODELS)
+
+    def find_prefix(self, identity: bytes) -> bytes | None:
+        """Return the start of a model's keys, if it has been here before."""
+        query = "SELECT prefix FROM models WHERE identity = ?"
+        row = self.database.execute(query, (identity,)).fetchone()
+        return row[0] if row else None
+
+    def take_prefix(self, identity: bytes, wanted: bytes) -> bytes:
+        """Give a model the ``wanted`` prefix, or its identity if another model has that one."""
+        with self._transaction():
+            rows = [(identity, wanted), (identity, identity)]
+            self.database.executemany("INSERT OR IGNORE INTO models VALUES (?, ?)", rows)
+            return self.find_prefix(identity) or identity
 
     def lock_path(self, run: int) -> Path:
         return self.folder / f"skquant-run-{run:x}.lock"

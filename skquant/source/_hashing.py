@@ -14,7 +14,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from skquant._typing import Array
-from skquant.source._items import is_frame
+from skquant.source._items import as_numpy, is_frame
 
 _BLOCK_VALUES = 2**18  # bounds the temporaries of a large array
 
@@ -48,7 +48,7 @@ def _multipliers(n_columns: int) -> Array:
 
 def _as_array(items: Any) -> Array:
     if hasattr(items, "__array__"):
-        return np.asarray(items)
+        return np.asarray(as_numpy(items))
     return np.fromiter(items, dtype=object, count=len(items))
 
 
@@ -95,7 +95,7 @@ def _object_bits(value: Any) -> int:
         is_numeric = set(map(type, value)) <= {bool, int, float}
         value = np.array(value, dtype=float) if is_numeric else _as_array(value)
     if hasattr(value, "__array__"):
-        return int(_sum_rows(np.asarray(value)[None])[0])
+        return int(_sum_rows(_as_array(value)[None])[0])
     if hasattr(value, "isoformat"):
         return _object_bits(value.isoformat())
     try:

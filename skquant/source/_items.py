@@ -49,6 +49,18 @@ def list_items(items: Any) -> list[Any]:
     return items.tolist() if getattr(items, "ndim", None) == 1 else list(items)
 
 
+def as_numpy(values: Any) -> Any:
+    """An array for a tensor, on any device and with any gradient. Other values stay as they are."""
+    if hasattr(type(values), "detach") and hasattr(type(values), "cpu"):
+        values = values.detach().cpu()
+        # NumPy has no bfloat16 and no 8-bit floats.
+        is_foreign = str(values.dtype).startswith(("torch.bfloat", "torch.float8"))
+        return (values.float() if is_foreign else values).numpy()
+    if str(getattr(values, "dtype", "")) == "bfloat16" and hasattr(values, "__array__"):
+        return np.asarray(values).astype(np.float32)
+    return values
+
+
 def is_frame(values: Any) -> bool:
     """Recognize a pandas or Polars data frame without importing either."""
     return hasattr(type(values), "columns") and hasattr(values, "to_dict")

@@ -1,5 +1,6 @@
 """Hashes that identify one model's answer for one item. They are part of the cache's format."""
 
+import os
 from collections.abc import Mapping, Set
 from hashlib import sha256
 from numbers import Number
@@ -9,23 +10,55 @@ import joblib
 import numpy as np
 from scipy.sparse import issparse
 
-from skquant.source._items import list_items
+from skquant.source._cache import Cache
+from skquant.source._identity import identify
+from skquant.source._items import as_numpy, list_items
 from skquant.source._models import Model
+from skquant.source._pipelines import pipeline_options
 
 _PLAIN = (str, bytes, Number, np.generic, np.ndarray, type(None))
 # A memory address, which scikit-learn's text vectorizers keep and which differs in every process.
 _VOLATILE = "_stop_words_id"
 
 
-def item_keys(items: Any, model: Model, model_id: str) -> list[bytes]:
+def item_keys(items: Any, model: Model, model_id: str, cache: Cache) -> list[bytes]:
     """Hash each item together with the model's name and all that can be seen of the model."""
-    prefix = sha256(_item_bytes(f"{model_id}\0{_fingerprint(model)}")).digest()
+    prefix = _prefix(model, model_id, cache)
     return [sha256(prefix + _item_bytes(item)).digest() for item in list_items(items)]
+
+
+def _prefix(model: Model, model_id: str, cache: Cache) -> bytes:
+    """What the keys of one model's answers start from.
+
+    Folders in use hold answers under a fingerprint, which changes between processes for some
+    models and is shared by others. So the first model to come with a fingerprint keeps it for good.
+    """
+
+    def from_fingerprint() -> bytes:
+        return sha256(_item_bytes(f"{model_id}\0{_fingerprint(model)}")).digest()
+
+    identity = identify(model)
+    if identity is None:
+        return from_fingerprint()
+    identity = sha256(_item_bytes(model_id) + identity).digest()
+    if prefix := cache.find_prefix(identity):
+        return prefix
+    is_doubtful = model.method == "pipeline" and _has_doubtful_answers(model.classifier)
+    return cache.take_prefix(identity, identity if is_doubtful else from_fingerprint())
+
+
+def _has_doubtful_answers(pipeline: Any) -> bool:
+    """Whether answers under the fingerprint may be of another revision, or lack a namesake."""
+    config = pipeline.model.config
+    names = list((getattr(config, "id2label", None) or {}).values())
+    is_pinned = getattr(config, "_commit_hash", None) or os.path.isdir(config.name_or_path)
+    return not is_pinned or len(set(names)) < len(names)
 
 
 def _item_bytes(item: Any) -> bytes:
     if isinstance(item, str):
         return b"text:" + item.encode(errors="surrogatepass")
+    item = as_numpy(item)  # a pickled tensor holds its memory address
     if issparse(item):
         item = (item.shape, item.indices.tolist(), item.data.tolist())
     elif isinstance(item, np.ndarray):
@@ -43,7 +76,8 @@ def _fingerprint(model: Model) -> str:
     if model.method == "pipeline":
         config = classifier.model.config
         revision = getattr(config, "_commit_hash", None)
-        return f"pipeline {config.name_or_path} {revision} {model.pipeline_options()}"
+        options = pipeline_options(classifier, model.class_names)
+        return f"pipeline {config.name_or_path} {revision} {options}"
     owner = getattr(classifier, "__self__", classifier)
     if hasattr(owner, "get_params"):
         method = getattr(classifier, "__name__", model.method)

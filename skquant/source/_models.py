@@ -17,10 +17,9 @@ from skquant.source._outputs import (
     read_output,
     select_class,
 )
+from skquant.source._pipelines import call_pipeline
 
 METHODS = ("predict_proba", "decision_function", "predict")
-_TEXT_TASKS = ("text-classification", "sentiment-analysis")
-_OTHER_TASKS = ("image-classification", "audio-classification", "video-classification")
 
 
 def choose_method(classifier: Any, method: str) -> str:
@@ -56,10 +55,11 @@ class Model:
     def call(self, items: Any) -> Output:
         """Return the model's own answers, before any naming or selection of columns."""
         if self.method == "pipeline":
-            return self._call_pipeline(list_items(items))
-        is_function = self.method == "function"
-        function = self.classifier if is_function else getattr(self.classifier, self.method)
-        returned = list(map(function, list_items(items))) if self.per_item else function(items)
+            returned: Any = call_pipeline(self.classifier, list_items(items), self.class_names)
+        else:
+            is_function = self.method == "function"
+            function = self.classifier if is_function else getattr(self.classifier, self.method)
+            returned = map(function, list_items(items)) if self.per_item else function(items)
         return read_output(returned, count_items(items))
 
     def interpret(self, output: Output) -> Output:
@@ -114,27 +114,3 @@ class Model:
             return False
         params: dict[str, Any] = getattr(self.classifier, "get_params", dict)()
         return any(k.endswith("decision_function_shape") and v == "ovo" for k, v in params.items())
-
-    def pipeline_options(self) -> dict[str, Any]:
-        """The arguments that make a Hugging Face pipeline score every class."""
-        task = self.classifier.task
-        if task in _TEXT_TASKS:
-            return {"top_k": None, "truncation": True}
-        if task in _OTHER_TASKS:
-            return {"top_k": self.classifier.model.config.num_labels}
-        if task == "zero-shot-classification":
-            listed = self.class_names is not None
-            return {"candidate_labels": sorted(self.class_names)} if listed else {}
-        raise ValueError(
-            f"classifier is a pipeline for {task!r}, which gives no class scores. "
-            "Wrap it in a function that returns one score per item."
-        )
-
-    def _call_pipeline(self, items: list[Any]) -> Output:
-        tokenizer = getattr(self.classifier, "tokenizer", None)
-        can_pad = tokenizer is None or tokenizer.pad_token_id is not None
-        batch_size = max(len(items), 1) if can_pad else 1
-        rows = self.classifier(items, batch_size=batch_size, **self.pipeline_options())
-        # Every class was asked for, so a lone entry comes from a model with a single output.
-        rows = [row[0]["score"] if len(row) == 1 else row for row in rows]
-        return read_output(rows, len(items))

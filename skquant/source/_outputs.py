@@ -1,15 +1,17 @@
 """From whatever a model returns to numbers, with the class that each column speaks for."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from skquant._scores.names import telling_names
 from skquant._typing import Array
 from skquant._validation import as_scores, is_missing
-from skquant.source._items import is_frame, list_items
+from skquant.source._containers import unpack_batch
 
 Names: TypeAlias = list[Any] | None
+_ROUNDING = 0.01  # a softmax in bfloat16 misses a sum of 1 by up to 0.004
 
 
 class Output(NamedTuple):
@@ -25,8 +27,7 @@ class Output(NamedTuple):
 
 def read_output(returned: Any, n_items: int) -> Output:
     """Read one batch. Named columns are sorted, so their order never depends on the batch."""
-    if is_frame(returned) or isinstance(returned, Iterator):
-        returned = list_items(returned)
+    returned = unpack_batch(returned, n_items)
     shape = getattr(returned, "shape", None)
     if shape is None:
         shape = (len(returned),) if isinstance(returned, list | tuple) else ()
@@ -62,12 +63,24 @@ def _by_class(row: Any) -> Mapping[Any, Any]:
     if not isinstance(row, Mapping):
         if len(row) == 1:
             raise ValueError(_WINNER_ONLY)
-        return {entry["label"]: entry["score"] for entry in row}
+        return _merge_namesakes([(entry["label"], entry["score"]) for entry in row])
     if row.keys() >= {"label", "score"}:
         raise ValueError(_WINNER_ONLY)
     if row.keys() >= {"labels", "scores"}:
-        return dict(zip(row["labels"], row["scores"], strict=True))
+        return _merge_namesakes(list(zip(row["labels"], row["scores"], strict=True)))
     return row
+
+
+def _merge_namesakes(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    """Outputs with one name are one class. Probabilities add up; otherwise the highest counts."""
+    merged = dict(pairs)
+    if len(merged) < len(pairs):
+        scores = _as_floats([score for _, score in pairs])
+        are_shares = scores.min() >= 0 and abs(scores.sum() - 1) < _ROUNDING
+        combine, merged = np.add if are_shares else np.maximum, {}
+        for (name, _), score in zip(pairs, scores, strict=True):
+            merged[name] = combine(merged[name], score) if name in merged else score
+    return merged
 
 
 _WINNER_ONLY = (
@@ -81,6 +94,8 @@ def _read_named(rows: list[Mapping[Any, Any] | None]) -> Output:
     names = sorted(found[0])
     for row in found:
         check_same_columns(names, sorted(row))
+    if telling_names(list(found[0])) is None:
+        names = list(found[0])  # Polars' column_10 does not come before its column_2
     values = [[None if row is None else row[name] for name in names] for row in rows]
     return Output(_as_floats(values), as_names(names))
 

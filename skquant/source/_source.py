@@ -14,6 +14,7 @@ from skquant._typing import Array
 from skquant._validation import check_integer
 from skquant.source._batches import Advance, progress_bar, score_batches, score_cached
 from skquant.source._cache import open_cache
+from skquant.source._identity import glance
 from skquant.source._items import check_items, count_items
 from skquant.source._keys import is_plain, item_keys
 from skquant.source._models import Model, choose_method
@@ -66,9 +67,10 @@ class ScoreSource(BaseEstimator):
     array([1.  , 0.25, 0.  ])
     """
 
-    # What prepare saw: the labels' classes, and the columns that later calls must match.
+    # What prepare saw: the labels' classes, and the columns and model that later calls must match.
     _label_classes: Names = None
     _columns: Names = None
+    _glance: bytes | None = None
     _trained: FoldModels | None = None
 
     def __init__(
@@ -108,6 +110,11 @@ class ScoreSource(BaseEstimator):
         ndarray of shape (n_items,) or (n_items, n_columns)
             NaN where the model returned None or NaN.
         """
+        if self._glance is not None and self._glance != glance(self.classifier):
+            raise ValueError(
+                "classifier was refitted after the labeled items were scored, so what was learned "
+                "about its scores no longer holds. Fit the estimator again."
+            )
         scores, names = self._score(items)
         if self._columns is not None and names is not None:
             check_same_columns(self._columns, names)
@@ -155,7 +162,7 @@ class ScoreSource(BaseEstimator):
             )
             ready.classifier = ready._trained.whole
             output = ready._score(items)
-        ready._columns = output.names
+        ready._columns, ready._glance = output.names, glance(ready.classifier)
         return ready, output.values, output.names
 
     def set_params(self, **params: Any) -> Self:
@@ -169,6 +176,8 @@ class ScoreSource(BaseEstimator):
         classifier = params.get("classifier", self.classifier)
         if classifier is not self.classifier or not is_plain(nested):
             params.setdefault("model_id", None)
+        if nested or classifier is not self.classifier:
+            self._glance = None
         if nested:
             # A shallow copy spares an API client, but would share inner estimators.
             shallow = looks_unfitted(classifier) and all(key.count("__") == 1 for key in nested)
@@ -204,8 +213,9 @@ class ScoreSource(BaseEstimator):
     def _call(self, model: Model, items: Any, batch_size: int, advance: Advance) -> Output:
         if self.cache is None or count_items(items) == 0:
             return model.interpret(score_batches(model, items, batch_size, advance))
-        keys = item_keys(items, model, self._model_id())
+        model_id = self._model_id()
         with open_cache(self.cache) as cache:
+            keys = item_keys(items, model, model_id, cache)
             return model.interpret(score_cached(model, items, batch_size, advance, cache, keys))
 
     def _model(self) -> Model:

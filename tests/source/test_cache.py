@@ -5,7 +5,9 @@ import sys
 import threading
 import time
 from contextlib import closing
+from functools import partial
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -15,12 +17,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, clone
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.decomposition import TruncatedSVD
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from skquant.source import ScoreSource
 
@@ -136,8 +140,7 @@ def test_a_refitted_model_is_another_model(last_step, tmp_path):
         model.fit(TEXTS, labels)
         for _ in range(2):
             assert_allclose(cached(model, tmp_path).score_items(TEXTS), model.predict_proba(TEXTS))
-    with closing(sqlite3.connect(tmp_path / "skquant-scores.sqlite")) as database:
-        assert database.execute("SELECT count(*) FROM answers").fetchone() == (12,)
+    assert count_answers(tmp_path) == 12
 
 
 @pytest.mark.parametrize(
@@ -166,18 +169,91 @@ def test_no_text_of_the_users_is_stored(tmp_path):
     assert b"secret" not in stored
 
 
-def test_format_1_stays_readable(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "skquant-scores.sqlite")) as database:
+def write_format_1(folder, key):
+    with closing(sqlite3.connect(folder / "skquant-scores.sqlite")) as database:
         database.executescript(
-            """PRAGMA user_version = 1;
+            f"""PRAGMA user_version = 1;
             CREATE TABLE claims (key BLOB PRIMARY KEY, run INTEGER);
             CREATE TABLE answers (key BLOB PRIMARY KEY, answer TEXT);
-            INSERT INTO answers VALUES (
-                x'a7c68f53f84dbfc681ea71fe592f731849611c1aab3234f6b1d5fb26b94695bf',
-                '[["no", "yes"], [0.25, 0.75]]'
-            );"""
+            INSERT INTO answers VALUES (x'{key}', '[["no", "yes"], [0.25, 0.75]]');"""
         )
+
+
+def test_format_1_stays_readable(tmp_path):
+    write_format_1(tmp_path, "a7c68f53f84dbfc681ea71fe592f731849611c1aab3234f6b1d5fb26b94695bf")
     assert cached(len, tmp_path, positive_class="yes").score_items(["café"]) == 0.75
+
+
+@pytest.mark.parametrize(
+    ("item", "key"),
+    [
+        ("café", "2aeec4bbc92915d8cdc170f6a7350a4ec453c4dca992724b7447ad02bfc03ac1"),
+        (7, "5d2878b260c9c31c80512c2af09d9cfe31118f472c5eee4423cd224803c83ed2"),
+        ({"a": 1, "b": "x"}, "6bbcc935f2dc0a4bc41e910856508fece2cdb586834744cf55156f9a0c45b11c"),
+        (np.array([1.0, 2.0]), "d7dd6b23145a908cd399f68dbd3091863355404e312b42ec806d4988c7dbd6c2"),
+    ],
+)
+def test_an_estimators_keys_from_release_0_1_1_still_hit(item, key, tmp_path):
+    write_format_1(tmp_path, key)
+    for _ in range(2):
+        source = cached(PaidModel("judge"), tmp_path, positive_class="yes")
+        assert source.score_items([item]) == 0.75
+
+
+def count_answers(folder):
+    with closing(sqlite3.connect(folder / "skquant-scores.sqlite")) as database:
+        return database.execute("SELECT count(*) FROM answers").fetchone()[0]
+
+
+def test_a_model_is_known_in_another_process_and_after_use(tmp_path):
+    steps = [
+        RandomForestClassifier(3),
+        GradientBoostingClassifier(n_estimators=2),
+        KNeighborsClassifier(3),
+        make_pipeline(TruncatedSVD(2), KNeighborsClassifier(3, algorithm="kd_tree")),
+        make_pipeline(TruncatedSVD(2), KNeighborsClassifier(3, algorithm="ball_tree")),
+    ]
+    models = [make_pipeline(TfidfVectorizer(stop_words="english"), step) for step in steps]
+    for model in [each.fit(TEXTS, [0, 1] * 3) for each in models] * 2:
+        cached(model, tmp_path).score_items(TEXTS)
+    joblib.dump((models, TEXTS), tmp_path / "models")
+    program = (
+        "import joblib, sys; from skquant.source import ScoreSource\n"
+        "models, texts = joblib.load(sys.argv[1] + '/models')\n"
+        "for m in models: ScoreSource(m, cache=sys.argv[1], model_id='v1').score_items(texts)"
+    )
+    subprocess.run([sys.executable, "-c", program, tmp_path], check=True)
+    assert count_answers(tmp_path) == len(models) * len(TEXTS)
+
+
+class Scaler(BaseEstimator):
+    """Keeps what it learns in a private attribute."""
+
+    def fit(self, factor):
+        self._factor = np.array(factor)
+        return self
+
+    def decision_function(self, rows):
+        return rows[:, 0] * self._factor
+
+
+def test_models_that_differ_only_in_hidden_parts_do_not_share(tmp_path):
+    rows = np.array([[1.0, 2.0], [3.0, 5.0]])
+    last = LogisticRegression().fit(rows[:, :1], [0, 1])
+    steps = [
+        FunctionTransformer(lambda x: x[:, :1]),
+        FunctionTransformer(lambda x: x[:, 1:]),
+        *(FunctionTransformer(lambda x, k=k: k * x[:, :1]) for k in (2, 3)),
+        *(FunctionTransformer(partial(np.delete, obj=k, axis=1)) for k in (0, 1)),
+        *(
+            FunctionTransformer(np.delete, kw_args={"obj": slice(k, k + 1), "axis": 1})
+            for k in (0, 1)
+        ),
+    ]
+    for model in [Scaler().fit(2), Scaler().fit(3), *(make_pipeline(s, last) for s in steps)] * 2:
+        found = cached(model, tmp_path, method="decision_function").score_items(rows)
+        assert_allclose(found, model.decision_function(rows))
+    assert count_answers(tmp_path) == 20
 
 
 def test_an_unreadable_cache_is_left_alone(tmp_path):

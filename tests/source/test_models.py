@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -205,3 +207,45 @@ def test_vader(options):
     # The sentences and values are examples from VADER's README.
     texts = np.array(["VADER is smart, handsome, and funny.", "Today SUX!", "The book was good."])
     assert_allclose(source.score_items(texts), [0.8316, -0.5461, 0.4404])
+
+
+@pytest.mark.parametrize(
+    "container",
+    [
+        lambda rows: {"no": rows[:, 0], "yes": list(rows[:, 1])},
+        lambda rows: {"loss": 0.5, "logits": rows},
+        lambda rows: {"probabilities": rows},
+        lambda rows: SimpleNamespace(logits=rows),
+        lambda rows: (rows,),
+        lambda rows: rows[:, None],
+        lambda rows: (row[None] for row in rows),
+        lambda rows: [{"logits": row} for row in rows],
+        lambda rows: dict(enumerate(rows)).values(),
+        sparse.csr_array,
+    ],
+)
+def test_containers_of_a_batch(container, options):
+    source = ScoreSource(lambda texts: container(np.outer(lengths(texts), [1, 2])), **options)
+    assert_array_equal(source.score_items(TEXTS), np.outer(lengths(TEXTS), [1, 2]))
+
+
+def test_a_frames_default_columns_keep_their_order():
+    source = ScoreSource(lambda rows: pl.DataFrame(rows, orient="row"))
+    assert_array_equal(source.score_items(np.eye(12)), np.eye(12))
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        lambda names, row: [[{"label": n, "score": s} for n, s in zip(names, row, strict=True)]],
+        lambda names, row: [{"labels": names, "scores": row}],
+        lambda names, row: pd.DataFrame([row], columns=names),
+    ],
+)
+@pytest.mark.parametrize(
+    ("row", "merged"),
+    [([0.5, 0.3, 0.2], [0.7, 0.3]), ([0.5, 0.3, 0.195], [0.695, 0.3]), ([3, 1, -1], [3, 1])],
+)
+def test_outputs_with_one_name_are_one_class(layout, row, merged):
+    source = ScoreSource(lambda _: layout(["crane", "stork", "crane"], row))
+    assert_allclose(source.score_items(["photo"]), [merged])

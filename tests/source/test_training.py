@@ -203,3 +203,15 @@ def test_a_classifier_of_one_rating_is_as_good_as_the_rating(kind):
         for source in (ScoreSource(LogisticRegression()), None)
     )
     assert_allclose([trained.low, trained.high], [plain.low, plain.high], atol=0.005)
+
+
+@pytest.mark.parametrize(
+    "model", [make_pipeline(StandardScaler(), LogisticRegression()), RandomForestClassifier(3)]
+)
+def test_a_model_that_was_refitted_in_place_is_noticed(model):
+    q = sq.CalibratedCount(source=ScoreSource(model.fit(X, Y))).fit(X, Y)
+    assert_array_equal(pickle.loads(pickle.dumps(q)).predict_prevalence(X), q.predict_prevalence(X))
+    model.fit(X, 1 - Y)
+    with pytest.raises(ValueError, match="refitted"):
+        q.predict_prevalence(X)
+    assert q.fit(X, 1 - Y).predict_prevalence(X).sum() == pytest.approx(1)
