@@ -70,7 +70,7 @@ class _PartitionReader:
     def __call__(self, partition: list[Any]) -> Iterable[Part]:
         number, *columns = partition
         self.check_rows(*columns)
-        if not any(column.shape[0] for column in columns):
+        if not any(map(len, columns)):
             return []
         given = dict(zip(self.fields, columns, strict=False))
         keys = [c for key in columns[len(self.fields) :] for c in key_columns(key, len(key))]

@@ -65,7 +65,10 @@ def pair_partitions(named: list[tuple[str, Any]]) -> tuple[list[list[Any]], RowC
 
 def compute_together(columns: dict[str, Any]) -> dict[str, Any]:
     """Bring the Dask collections among ``columns`` into memory, with their rows still paired."""
-    lazy = {name: column for name, column in columns.items() if is_dask(column)}
+    lazy = {name: c for name, c in columns.items() if _is_frame(c) or _is_array(c)}
+    columns = {n: c.compute() if is_dask(c) and n not in lazy else c for n, c in columns.items()}
+    if not lazy:
+        return columns
     split = [_split(each, each, optimize=False) for each in _share_graph(list(lazy.items()))[0]]
     # One task needs every partition, so all columns come from one run of the graph.
     found = dict(zip(lazy, map(_concatenate, dask.delayed(list)(split).compute()), strict=True))
@@ -81,7 +84,7 @@ def compute_together(columns: dict[str, Any]) -> dict[str, Any]:
 def _share_graph(named: list[tuple[str, Any]]) -> tuple[list[Any], list[Any]]:
     """The collections, such that their common steps run once, and the frames' distinct origins."""
     columns = [column for _, column in named]
-    frames = {at: column for at, column in enumerate(columns) if not _is_array(column)}
+    frames = {at: column for at, column in enumerate(columns) if _is_frame(column)}
     origins = {origin._name: origin for origin in (_origin(f.expr) for f in frames.values())}
     has_arrays = len(frames) < len(columns)
     if has_arrays or len(origins) > 1:
@@ -104,7 +107,11 @@ def _identifies_rows(index: Any, is_divided: bool = False) -> bool:
 
 def _is_array(column: Any) -> bool:
     # A data frame would answer with its column called "chunks".
-    return hasattr(type(column), "chunks")
+    return is_dask(column) and hasattr(type(column), "chunks")
+
+
+def _is_frame(column: Any) -> bool:
+    return is_dask(column) and hasattr(type(column), "divisions")
 
 
 def _is_range(index: Any) -> bool:
