@@ -41,10 +41,13 @@ class Folds:
         is_rare = ~_find_common(values, counted, clusters)
         units, rare = values if clusters is None else clusters, is_rare[values]
         by_unit = _deal_units(units[rare], codes[rare], counted[rare], n_folds, units.max() + 1)
-        # A value that is in several clusters goes with the first, and all of them are held out.
+        # A value that is in several clusters goes with the first.
         of_known = np.where(is_rare, by_unit[units[first]], COMMON)
         of_rows = of_known[values]
-        held_out = {k: np.isin(units, units[of_rows == k]) for k in set(of_rows[rare].tolist())}
+        held_out = {
+            k: _hold_out(of_rows == k, by_unit[units] == k, units)
+            for k in np.unique(of_rows[rare]).tolist()
+        }
         of_others = np.sort(of_rows[rare]) if rare.any() else np.array([COMMON])
         columns = list(items.columns) if is_frame(items) else None
         return cls(known, of_known, of_others, columns), held_out
@@ -59,6 +62,15 @@ class Folds:
         at = self.known.searchsorted(hashes).clip(max=len(self.known) - 1)
         others = self.of_others[hashes % np.uint64(len(self.of_others))]
         return np.where(self.known[at] == hashes, self.of_known[at], others)
+
+
+def _hold_out(scored: Array, dealt: Array, units: Array) -> Array:
+    """Every unit with a row that the fold's model scores, if that leaves half of the rest.
+
+    Values that link so many clusters are coarse features, which cannot give a cluster away.
+    """
+    least, linked = scored | dealt, np.isin(units, units[scored])
+    return linked if 2 * np.sum(~linked) >= np.sum(~least) else least
 
 
 def _find_common(values: Array, counted: Array, clusters: Array | None) -> Array:
@@ -85,6 +97,6 @@ def _deal_units(units: Array, codes: Array, counted: Array, n_folds: int, n_unit
     np.minimum.at(rarest, units[counted], rarity[codes[counted]])
     sizes = np.bincount(units[counted], minlength=len(present))
     order = np.lexsort((scramble(present.astype(np.uint64)), -sizes, rarest))
-    folds = np.zeros(n_units, dtype=np.intp)
+    folds = np.full(n_units, COMMON)
     folds[present[order]] = np.arange(len(present)) % n_folds
     return folds

@@ -215,3 +215,23 @@ def test_a_model_that_was_refitted_in_place_is_noticed(model):
     with pytest.raises(ValueError, match="refitted"):
         q.predict_prevalence(X)
     assert q.fit(X, 1 - Y).predict_prevalence(X).sum() == pytest.approx(1)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("is_coarse", [False, True])
+def test_values_that_occur_in_several_clusters(is_coarse):
+    """One shared value holds out both its clusters. Many must still leave rows to train on."""
+    clusters, values = np.arange(200) // 20, np.arange(200) % (67 if is_coarse else 199)
+    labels = np.arange(200) % 2
+
+    class Spy(DummyClassifier):
+        def fit(self, items, labels):
+            self.seen_ = items[:, 0]
+            return super().fit(items, labels)
+
+        def predict_proba(self, items):
+            assert not np.isin(items, self.seen_).any()
+            assert is_coarse or not np.isin(items // 20, self.seen_ // 20).any()
+            return super().predict_proba(items)
+
+    ScoreSource(Spy()).prepare(values[:, None], labels, clusters=clusters)
