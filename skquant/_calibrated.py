@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.sparse import issparse, vstack
 
 from skquant._design import Design, ScoreStrata, effective_size, within_reach
@@ -120,7 +121,12 @@ class Calibrated:
 
     @cached_property
     def support(self) -> Support:
-        return Support(self.scale, self.as_counted(self.scores)[self.given_weights > 0])
+        is_counted, clusters = self.given_weights > 0, self.design.clusters
+        return Support(
+            self.scale,
+            self.as_counted(self.scores)[is_counted],
+            None if clusters is None else clusters[is_counted],
+        )
 
     @property
     def guesses(self) -> Features:
@@ -185,7 +191,7 @@ class Calibrated:
         if self.base is None:
             return self.given_weights
         totals = within_reach(self.base.strata_weights, self.base.unreached)
-        return self.strata.weights(self.given_weights, totals, self.base.effective_size)
+        return self.strata.weights(self.design_weights, totals, self.base.effective_size)
 
     @cached_property
     def selection_weights(self) -> Array:
@@ -194,6 +200,28 @@ class Calibrated:
         if self.base is None:
             return selection
         return self.strata.weights(selection, self.base.strata_counts, self.base.sizes[0])
+
+    @cached_property
+    def design_weights(self) -> Array:
+        """:attr:`given_weights`, less any lean of the sample toward items with more exposure.
+
+        Without ``sample_weight``, the chance of selection is taken to be exposure to some power
+        from 0 to 1: the one that gives the labeled items the base's mean exposure.
+        """
+        base, exposure = self.base, self.design.exposure
+        if base is None or exposure is None or self.design.selection is not None:
+            return self.given_weights
+        positive = np.maximum(exposure, exposure[exposure > 0].min())
+
+        def excess(power: float) -> float:
+            start = normalize(positive**-power)
+            weights = self.strata.weights(start, base.strata_counts, base.sizes[0])
+            return weights @ exposure * base.sizes[0] / base.sizes[1] - 1
+
+        if excess(0) < 1e-9:
+            return self.given_weights
+        power = 1 if excess(1) >= 0 else brentq(excess, 0, 1, xtol=0.01)
+        return normalize(exposure * positive**-power)
 
     @cached_property
     def inclusion(self) -> Array:

@@ -13,7 +13,7 @@ from skquant._scores.stream import ScoreCounts, open_stream
 from skquant._typing import Array
 
 _HASH_BITS = 18
-_PLAINLY = 5.0  # standard errors: a sample chosen by score alone is never refused
+_PLAINLY = 4.0  # standard errors; a slighter lean is allowed for by Calibrated.design_weights
 
 
 def with_found_exposure(calibrated: Calibrated, base: Any, base_weight: Any) -> Calibrated:
@@ -40,6 +40,8 @@ def with_found_exposure(calibrated: Calibrated, base: Any, base_weight: Any) -> 
         return calibrated
     counts, totals, squares = matches.reshape(3, -1)[:, codes]
     is_unknown = (counts == 0) | ~_are_alike(counts, totals, squares)
+    if isinstance(base, ScoreCounts):
+        is_unknown |= counts > 1  # their exposure is a mean
     if is_unknown.any() or not totals @ calibrated.given_weights:
         raise _no_exposure("their scores do not single them out in the base")
     design = replace(calibrated.design, exposure=totals / counts)
@@ -71,8 +73,11 @@ def refuse_selection_by_exposure(calibrated: Calibrated) -> None:
     roots = np.sqrt(design.exposure * (base.sizes[0] / base.sizes[1]))
     weights = calibrated.selection_weights
     mean = weights @ roots
-    error = np.sqrt(weights @ (roots - mean) ** 2 * (weights @ weights) * calibrated.cluster_effect)
-    if mean - 1 > _PLAINLY * max(error, np.sqrt(weights @ weights) / 2):
+    # A few labels may understate the roots' variance, which is about a quarter of the exposure's.
+    variance = max(
+        weights @ (roots - mean) ** 2, min(base.sizes[0] / base.effective_size - 1, 1) / 4
+    )
+    if mean - 1 > _PLAINLY * np.sqrt(variance * (weights @ weights) * calibrated.cluster_effect):
         raise ValueError(
             "The labeled items have far more exposure than base items with their scores, so they "
             "were chosen for it. Pass each one's inverse chance of selection as sample_weight "

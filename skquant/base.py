@@ -157,7 +157,9 @@ class BaseQuantifier(PointQuantifier):
     def _widening(self, target: Target) -> Widening:
         """The allowance for what the data cannot support."""
         guessed = target.totals[0] if self._uses_labels else np.zeros_like(target.prevalence)
-        return Widening(Unsupported.of(guessed / target.sizes[:, 1:2], self._calibrated.n_labels))
+        return Widening(
+            Unsupported.of(guessed / target.sizes[:, 1:2], self._calibrated.support.n_units)
+        )
 
     def _replicates(
         self, target: Target, request: Request, entropy: int, n_jobs: int | None

@@ -1,5 +1,7 @@
 """Jobs on which a simpler method is biased, or covers far less than it claims."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -121,6 +123,23 @@ class TestExposureIsFoundInTheBase:
         q = make().fit(*sample, base_weight=views, exposure=exposure, sample_weight=1 / views[rows])
         assert q.base_prevalence_[1] == pytest.approx(np.average(labels, weights=views), abs=0.03)
 
+    def test_nor_where_the_lean_is_too_slight_to_refuse(self, make, data):
+        base, labels = binary(np.random.default_rng(0), 20_000, 0.4, 1)
+        views = np.random.default_rng(1).lognormal(0.6 * labels, 0.15)
+
+        def trial(rng):
+            rows = rng.choice(len(base), 200, False, views / views.sum())
+            q = make().fit(base[rows], labels[rows], base, base_weight=views, exposure=views[rows])
+            return q.base_interval(random_state=rng), np.average(labels, weights=views)
+
+        hits = []
+        for seed in range(40):
+            with suppress(ValueError):
+                result, truth = trial(np.random.default_rng(seed))
+                hits.append(result.low[1] <= truth <= result.high[1])
+        assert len(hits) > 25
+        assert np.mean(hits) > 0.9
+
     def test_and_a_sample_chosen_by_score_is_not_taken_for_that(self, make, data):
         base, labels, _ = data
         views = np.random.default_rng(1).lognormal(4 * base + labels, 0.5)
@@ -134,6 +153,7 @@ class TestExposureIsFoundInTheBase:
             (base[:500], iter([base]), iter([views])),
             (base[:500].round(2), base.round(2), views),
             (base[:500] / 2, base, views),
+            (base[:500].round(), sq.ScoreCounts([0, 1], [9000, 11_000]), [2.5, 4.0]),
         ):
             with pytest.raises(ValueError, match="Pass exposure="):
                 make().fit(scores, labels[:500], whole, base_weight=weights)

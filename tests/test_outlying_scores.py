@@ -28,6 +28,10 @@ def marked(scores, every, value):
     return scores
 
 
+def coded(scores, *codes):
+    return marked(scores, 40, np.resize(codes, len(scores) // 40))
+
+
 def floored(scores):
     return np.where(scores < 0.02, -9999.0, np.log(scores))
 
@@ -37,6 +41,9 @@ KINDS = {
     "margins with -9999": (2, lambda s: marked(logit(s), 30, -9999)),
     "margins with the lowest float": (2, lambda s: marked(logit(s), 50, np.finfo(float).min)),
     "ratings with 99": (2, lambda s: marked(1 + (4 * s).round(), 30, 99)),
+    "ratings with three codes": (2, lambda s: coded(1 + (4 * s).round(), 97, 98, 99)),
+    "verdicts with two codes": (2, lambda s: coded(s.round(), 98, 99)),
+    "probabilities with two codes": (2, lambda s: coded(s, -1, -2)),
     "probabilities with -1": (2, lambda s: marked(s, 30, -1)),
     "a narrow band with 0": (2, lambda s: marked(0.5 + logit(s) / 1000, 50, 0)),
     "two floored log probabilities": (2, lambda s: floored(np.c_[1 - s, s])),

@@ -224,3 +224,53 @@ def test_a_sample_that_favors_some_groups_too_little_to_notice():
         q = sq.LearnedShift().fit(scores[rows], labels[rows], scores, **keys)
         hits.append(covers(q.base_interval(n_resamples=400, random_state=0), labels))
     assert np.mean(hits) >= 0.9
+
+
+def test_a_bias_toward_one_of_many_classes(draw):
+    scores, labels = draw(10_000, np.full(20, 0.05), 0, 3)
+    q = fit(sq.MaximumLikelihood(), (scores, labels))
+    result = q.predict_interval(softmax(np.log(scores) + 3 * np.eye(20)[3], axis=1), random_state=0)
+    assert result.low[3] < 0.05 < result.prevalence[3] - 0.05
+
+
+def test_a_learned_shift_knows_a_new_kind_among_groups_that_all_misfit():
+    rng, groups = np.random.default_rng(0), np.arange(12).repeat(2000)
+    features = rng.normal(np.linspace(-1.5, 1.5, 12)[groups])
+    scores, labels = expit(2 * features), (rng.random(24_000) < expit(2 * features)) * 1
+    keys = {"sample_groups": groups[::8], "base_groups": groups}
+    q = sq.LearnedShift().fit(scores[::8], labels[::8], scores, **keys)
+    assert covers(q.predict_interval(scores / 2, random_state=0), labels)
+    assert q.predict_interval(expit(2 * rng.normal(0.7, 1, 2000)), n_resamples=20).misfit == 0
+
+
+@pytest.mark.parametrize("level", [0.5, 0.95])
+def test_an_unlabeled_verdict_may_be_any_of_many_classes(level):
+    predicted = np.arange(30_000) % 30
+    labels, rows = np.where(predicted < 5, 7, predicted), np.flatnonzero(predicted >= 5)[:1000]
+    verdicts = np.eye(30)[predicted]
+    q = sq.CalibratedCount().fit(verdicts[rows], labels[rows], verdicts)
+    assert q.base_interval(confidence_level=level, random_state=0).high[7] >= 0.19
+    groups = sq.estimate_by_group(q, verdicts, predicted < 5, confidence_level=level)
+    assert groups.difference(True, False).high[7] >= 0.95
+
+
+def test_a_predicted_class_that_is_labeled_only_where_it_is_sure(draw):
+    scores, labels = draw(20_000, [0.4, 0.3, 0.3], 0)
+    is_left_out = (scores.argmax(axis=1) == 2) & (scores[:, 2] < 0.9)
+    rows = np.flatnonzero(~is_left_out)[:3000]
+    result = sq.CalibratedCount().fit(scores[rows], labels[rows], scores).base_interval()
+    assert result.unsupported_share == pytest.approx(is_left_out.mean(), abs=0.02)
+
+
+def test_a_skipped_step_of_a_fine_rating():
+    scores = np.delete(np.arange(21), 10).repeat(20)
+    q = sq.CalibratedCount().fit(scores, np.arange(400) % 20 < scores)
+    assert q.predict_interval([9.5, 10, 11, 3.4], n_resamples=20).unsupported_share > 0.2
+    assert q.predict_interval([9.5, 11, 3.4], n_resamples=20).unsupported_share == 0
+
+
+def test_copies_in_a_cluster_are_no_rating(draw):
+    scores, labels = draw(2000, [0.5, 0.3, 0.2], 0)
+    rows = np.arange(60).repeat(20)
+    q = sq.CalibratedCount().fit(scores[rows], labels[rows], scores, clusters=rows)
+    assert q.base_interval(n_resamples=20).unsupported_share == 0

@@ -6,32 +6,30 @@ from skquant._scores.features import Bins
 from skquant._scores.scale import Scale
 from skquant._typing import Array
 
-_LABELS_PER_BAND = 30  # with many classes; fewer would hide a band's mix in noise
+MOST_BANDS = 12
+_BANDS_PER_COLUMN = 6  # with many classes, whose columns mostly say the same
 
 
 class ScoreBands(Bins):
-    """Ranges of the score; with more than two classes, of the top score in each top class."""
+    """Ranges of the score, or with more than two classes of each column."""
 
     def __init__(self, scale: Scale, labeled: Array) -> None:
-        self.scale, n_views = scale, scale.n_channels
-        n_levels = count_bands(len(labeled))
-        if labeled.ndim == 2:
-            n_levels = int(np.clip(len(labeled) / (_LABELS_PER_BAND * n_views), 2, n_levels))
-        places = top_score(scale, labeled)
-        distinct, members = np.unique(places, return_inverse=True)
-        (cuts,) = np.diff(join_strata(members, places, n_levels)).nonzero()
-        self.edges = (distinct[cuts] + distinct[cuts + 1]) / 2
-        self.shape = (1, n_views * (len(self.edges) + 1))
+        n_bands = count_bands(len(labeled), MOST_BANDS if labeled.ndim == 1 else _BANDS_PER_COLUMN)
+        self.scale, self.shape = scale, (scale.n_channels, n_bands)
+        self.edges = np.full((n_bands - 1, scale.n_channels), np.inf)
+        for edges, places in zip(self.edges.T, np.atleast_2d(scale.linear(labeled).T), strict=True):
+            distinct, members = np.unique(places, return_inverse=True)
+            (cuts,) = np.diff(join_strata(members, places, n_bands)).nonzero()
+            edges[: len(cuts)] = (distinct[cuts] + distinct[cuts + 1]) / 2
 
     def locate(self, scores: Array) -> Array:
-        if scores.ndim == 1:
-            return self.edges.searchsorted(self.scale.linear(scores))
-        top = scores.argmax(axis=1)
-        places = self.scale.linear(scores)[np.arange(len(top)), top]
-        return sum((places > edge for edge in self.edges), top * (len(self.edges) + 1))
+        places, bands = self.scale.linear(scores), np.zeros(scores.shape, np.uint8)
+        for edges in self.edges:
+            bands += places > edges
+        return bands
 
 
-def count_bands(n_labels: int, most: int = 12) -> int:
+def count_bands(n_labels: int, most: int = MOST_BANDS) -> int:
     return int(np.clip(np.sqrt(n_labels) / 2.5, 5, most))
 
 

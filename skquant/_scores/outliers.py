@@ -12,6 +12,7 @@ from skquant._typing import Array
 # of a merely heavy tail, such as a log-normal's, that ratio is seldom over 3.
 _GAP = 5.0
 _MOST_OUTLYING = 0.25  # of the distinct values; more are a second mode
+_MOST_CODES = 3  # such as 97, 98 and 99, which may be outlying among however few values
 _MARGIN = 0.125  # of the others' range, before and among the outliers: about one bin of ten
 _MOST_VALUES = 2**16  # sorting more would cost the sampler several passes over its base
 NARROW_BAND = 2.0  # in log odds
@@ -31,12 +32,20 @@ class Fence:
         """None if there are no outliers."""
         values = _distinct(scores)
         is_far = _is_far(np.abs(values - _median(values)))
+        if not is_far.any() and len(values) <= 2 * _MOST_CODES + 1:
+            # Two verdicts and two codes: only the items' numbers tell which are which.
+            is_far = _is_far(np.abs(values - np.median(scores)))
         # Probabilities that crowd near 0 or 1 are a confident classifier's, not a narrow band.
         if is_probability and np.ptp(logit(values[~is_far].clip(1e-45, 1 - 1e-9))) > NARROW_BAND:
             return None
         is_outside = (values < 0) | (values > 1)
-        if not is_probability and np.count_nonzero(is_outside) == 1 and len(values) > 10:
-            is_far = is_outside  # probabilities, with a mark such as -1 for a failed call
+        codes = values[is_outside]
+        if (
+            not is_probability
+            and len(codes) <= _MOST_CODES < len(values) / 4
+            and not any(codes % 1)
+        ):
+            is_far = is_outside if len(codes) else is_far  # probabilities, with codes such as -1
         if not is_far.any():
             return None
         low, high = values[~is_far][[0, -1]]
@@ -117,7 +126,7 @@ def _median(ordered: Array) -> float:
 
 def _is_far(distances: Array) -> Array:
     """Which of some distinct values, at these distances from their middle, lie beyond a gap."""
-    n_near = max(len(distances) - max(int(_MOST_OUTLYING * len(distances)), 2), 2)
+    n_near = max(len(distances) - max(int(_MOST_OUTLYING * len(distances)), _MOST_CODES), 2)
     outer = np.sort(distances)[n_near - 1 :]
     (gaps,) = (outer[1:] > _GAP * outer[:-1]).nonzero()
     return distances > (outer[gaps[0]] if len(gaps) else np.inf)

@@ -11,8 +11,9 @@ from skquant._typing import Array
 # Labels reach as far into a gap as this many of them span beside it. A random sample leaves
 # about a twentieth of one label's share out of reach; a rating with that many reaches no other.
 _NEIGHBORS = 10
-_SHORT_GAP = 0.125  # of the labeled range: spans scores rounded to tenths, but no missing rating
-_ROUNDING = 0.05  # of the gap beside a score, so that 0.33 is the rating 1/3
+_SHORT_GAP = 0.125  # of the labeled range: steps this short, such as tenths, are mere rounding
+_ROUNDING = 0.05  # of a longer gap beside a score, so that 0.33 is the rating 1/3
+_CLASS_LABELS = 100  # fewer leave gaps in a predicted class's top scores by chance
 
 
 class Support:
@@ -22,28 +23,35 @@ class Support:
     predicted classes that no labeled item has.
     """
 
-    def __init__(self, scale: Scale, labeled: Array) -> None:
-        self.scale, positions = scale, scale.linear(labeled)
+    def __init__(self, scale: Scale, labeled: Array, clusters: Array | None = None) -> None:
+        self.scale, self.n_units = scale, len(labeled if clusters is None else np.unique(clusters))
+        if clusters is not None:  # a cluster's copies of one score count once
+            rows = np.unique(np.column_stack([clusters, labeled]), axis=0, return_index=True)[1]
+            labeled = labeled[rows]
+        positions = scale.linear(labeled)
         if labeled.ndim == 1:
             self.gaps = _gaps(positions)
             return
-        self.gaps = _gaps(positions.max(axis=1))
+        top, predicted = positions.max(axis=1), labeled.argmax(axis=1)
         ends = [_gaps(column)[[0, -1], [1, 0]] for column in positions.T]
-        self.lowest, self.highest = np.array(ends).T
-        self.is_predicted = np.bincount(labeled.argmax(axis=1), minlength=len(ends)) > 0
+        self.gaps, (self.lowest, self.highest) = _gaps(top), np.array(ends).T
+        self.n_predicted = np.bincount(predicted, minlength=len(ends))
+        (common,) = (self.n_predicted >= _CLASS_LABELS).nonzero()
+        self.own_gaps = {k: _gaps(top[predicted == k]) for k in common}
 
     def lacks(self, scores: Array) -> Array:
         """Which of the scores are out of the labels' reach."""
         positions = self.scale.linear(scores)
-        is_lacking = np.zeros(len(scores), dtype=bool)
-        if scores.ndim == 2:
-            top = scores.argmax(axis=1)
-            is_beyond = (positions < self.lowest) | (positions > self.highest)
-            is_lacking = ~self.is_predicted[top]
-            is_lacking[np.flatnonzero(is_beyond) // scores.shape[1]] = True
-            positions = positions[np.arange(len(top)), top]
-        for start, end in self.gaps:
-            is_lacking |= (positions > start) & (positions < end)
+        if scores.ndim == 1:
+            return _is_in(self.gaps, positions)
+        predicted = scores.argmax(axis=1)
+        top = positions[np.arange(len(scores)), predicted]
+        is_lacking = (self.n_predicted == 0)[predicted] | _is_in(self.gaps, top)
+        is_beyond = (positions < self.lowest) | (positions > self.highest)
+        is_lacking[np.flatnonzero(is_beyond) // scores.shape[1]] = True
+        for k, gaps in self.own_gaps.items():
+            (rows,) = (predicted == k).nonzero()
+            is_lacking[rows] |= _is_in(gaps, top[rows])
         return is_lacking
 
 
@@ -68,16 +76,23 @@ class Unreached(Features):
 def _gaps(values: Array) -> Array:
     """The open ranges (n, 2) that the values do not reach. The first and last are unbounded."""
     ordered = np.concatenate([[-np.inf], np.sort(values), [np.inf]])
-    span = ordered[-2] - ordered[1]
-    (before,) = (np.diff(ordered) > _SHORT_GAP * span).nonzero()
+    (before,) = (ordered[1:] > ordered[:-1]).nonzero()
     starts, ends = ordered[before], ordered[before + 1]
+    lengths = (ends - starts)[1:-1]
+    if len(lengths):
+        least = _ROUNDING * np.concatenate([lengths[:1], lengths, lengths[-1:]])
+        if (step := np.median(lengths)) < _SHORT_GAP * lengths.sum():
+            least = np.maximum(least, 0.75 * step)
+    else:
+        least = np.full(2, 1e-3 * abs(values[0]) + 1e-9)
     below = ordered[(before + 1 - _NEIGHBORS).clip(1)]
     above = ordered[(before + _NEIGHBORS).clip(max=len(values))]
-    distinct = np.unique(values)
-    outer = np.diff(distinct)[[0, -1]] if span else np.full(2, 1e-3 * abs(distinct[0]) + 1e-9)
-    least = _ROUNDING * np.concatenate([outer[:1], (ends - starts)[1:-1], outer[1:]])
     starts, ends = (
         starts + np.maximum(starts - below, least),
         ends - np.maximum(above - ends, least),
     )
     return np.column_stack([starts, ends])[starts < ends]
+
+
+def _is_in(gaps: Array, values: Array) -> Array:
+    return gaps.ravel().searchsorted(values) % 2 == 1

@@ -68,6 +68,9 @@ class Replicates:
     misfit: Array = field(default_factory=lambda: np.zeros(1))
     unsupported_share: Array = field(default_factory=lambda: np.zeros(1))
     unwidened: Self | None = None
+    # (2, n_groups, n_classes): how far below and above ``unwidened`` the unsupported items may
+    # take each share. Among many classes, too few replicates give them all to any one.
+    reach: Array | None = None
 
     @classmethod
     def of(cls, draws: Array, request: Request, reversal_rate: Array | None = None) -> Self:
@@ -99,6 +102,7 @@ class Replicates:
         shares = [p.label_share for p in parts if p.label_share is not None]
         label_share = np.concatenate(shares) if len(shares) == len(parts) else None
         is_widened = any(p.unwidened for p in parts)
+        reaches = [np.zeros((2, *p.shape[:2])) if p.reach is None else p.reach for p in parts]
         return cls(
             by_scope,
             label_share,
@@ -107,6 +111,7 @@ class Replicates:
             np.concatenate([p.misfit for p in parts]),
             np.concatenate([p.unsupported_share for p in parts]),
             cls.join([p.unwidened or p for p in parts]) if is_widened else None,
+            np.hstack(reaches) if is_widened else None,
         )
 
     @property
@@ -125,7 +130,11 @@ class Replicates:
             each[[first, second]].max(keepdims=True)
             for each in (self.reversals, self.misfit, self.unsupported_share)
         )
-        return type(self)(gaps, None, reversals, None, misfit, unsupported)
+        drawn = type(self)(gaps, None, reversals, None, misfit, unsupported)
+        if self.unwidened is not None and self.reach is not None:
+            drawn.unwidened = self.unwidened.difference(first, second)
+            drawn.reach = self.reach[:, [first]] - self.reach[::-1, [second]]
+        return drawn
 
     def widest(self) -> Array:
         """The replicates of the scope that varies most in each group."""
@@ -181,6 +190,9 @@ def share_bounds(
         ends += bounds
         if scope == "batch" and n_items is not None:
             ends += [_round_few(bound, n_items[:, None]) for bound in bounds]
+    if replicates.unwidened and replicates.reach is not None and replicates.reach.any():
+        narrow = share_bounds(replicates.unwidened, prevalence, n_items, request, least)
+        ends += list(narrow + replicates.reach)
     low, high = np.min(ends, axis=0).clip(least, 1), np.max(ends, axis=0).clip(least, 1)
     is_lost = replicates.reversals[:, None] > request.tail
     is_lost = is_lost & ((high - low > _POORLY_KNOWN) | is_binary)

@@ -4,7 +4,7 @@ Drift that no mixture explains can be seen. Drift that looks like a change of sh
 is taken to be of the same order.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Self
 
@@ -41,11 +41,11 @@ class Misfit:
     moves: Array  # (n_groups, n_classes, 2): toward a stable curve's shares, and toward the base's
     root: Array  # (n_classes, n_classes): takes normal numbers to errors, for a distance of 1
 
-    def beyond(self, distance: float, degree: float) -> Self:
-        """A ``degree`` of the part of each misfit that exceeds ``distance``."""
-        kept = degree * (self.distances - distance).clip(0)
-        part = kept / np.maximum(self.distances, 1e-300)
-        return replace(self, distances=kept, moves=self.moves * part[:, None, None])
+    def scaled(self, degrees: Array, spread: float) -> Self:
+        """Each group's allowance to some degree, and the errors in any direction by ``spread``."""
+        return type(self)(
+            degrees * self.distances, degrees[:, None, None] * self.moves, spread * self.root
+        )
 
     def draw(self, group: int, uniform: Array, normal: Array) -> Array:
         """Changes (n_classes, n_draws) to a group's shares."""
@@ -58,6 +58,7 @@ class Misfit:
 class BandMixtures:
     """The base's share in each band of the scores, and the labels' mix of classes there."""
 
+    shape: tuple[int, int]  # channels, and bands in each; the arrays list all of these bands
     shares: Array  # (n_bands,)
     mix: Array  # (n_bands, n_classes)
     label_steps: Array  # (n_bands,): the share that one independent label stands for
@@ -66,16 +67,16 @@ class BandMixtures:
     @classmethod
     def of(cls, calibrated: Calibrated) -> Self:
         members = calibrated.bands.matrix(calibrated.as_counted(calibrated.scores)).T
-        weights, base = calibrated.weights, calibrated.base
+        weights, base, shape = calibrated.weights, calibrated.base, calibrated.bands.shape
         labeled, squares = members @ weights, members @ weights**2 * calibrated.cluster_effect
         mix = normalize(members @ (calibrated.hits * weights[:, None]))
         mix[labeled == 0] = 1 / calibrated.n_classes
         worth = np.maximum(labeled**2 / np.maximum(squares, 1e-300), 1)
         if base is None:
-            steps = np.where(labeled > 0, labeled / worth, squares.sum())
-            return cls(labeled, mix, labeled / worth, steps)
+            steps = np.where(labeled > 0, labeled / worth, squares.sum() / shape[0])
+            return cls(shape, labeled, mix, labeled / worth, steps)
         steps = np.full(len(mix), 1 / base.effective_size)
-        return cls(base.band_shares, mix, base.band_shares / worth, steps)
+        return cls(shape, base.band_shares, mix, base.band_shares / worth, steps)
 
     def _variances(self, factors: Array, observed: Array, item_steps: Array) -> tuple[Array, Array]:
         """Each band's residual if the classes grow by ``factors``, and its variance by chance."""
@@ -100,14 +101,21 @@ class BandMixtures:
             systems = ((mass * r[:, None], o * r) for r, o in zip(roots, observed, strict=True))
             factors = np.array([nnls(a, b, maxiter=30 * len(b))[0] for a, b in systems])
             residuals, variances = self._variances(factors, observed, item_steps)
-        freedom = (observed + self.shares > 0).sum(axis=1) - (factors > 0).sum(axis=1)
-        p_values = chdtrc(np.maximum(freedom, 1), (residuals**2 / variances).sum(axis=1))
-        return residuals, -ndtri(p_values)
+        n_channels = self.shape[0]
+        n_used = self._by_channel(observed + self.shares > 0)
+        # Among many classes, a channel's bands set mainly the share of its own class.
+        n_fitted = (factors > 0).sum(axis=1, keepdims=True) if n_channels == 1 else 1
+        chi_squares = self._by_channel(residuals**2 / variances)
+        p_values = chdtrc(np.maximum(n_used - n_fitted, 1), chi_squares).min(axis=1)
+        return residuals, -ndtri(np.minimum(n_channels * p_values, 1))
+
+    def _by_channel(self, values: Array) -> Array:
+        return values.reshape(len(values), *self.shape).sum(axis=2)
 
     @cached_property
     def _root(self) -> Array:
         """The change of shares that moves an even mixture by a distance of 1, in each direction."""
-        densities = normalize(self.mix * self.shares[:, None], axis=0)
+        densities = normalize(self.mix * self.shares[:, None], axis=0) * self.shape[0]
         even = densities.mean(axis=1, keepdims=True)
         contrasts = (densities - even) / np.sqrt(np.maximum(even, 1e-300))
         values, vectors = np.linalg.eigh(contrasts.T @ contrasts)
@@ -117,21 +125,28 @@ class BandMixtures:
 
     def curve_means(self, totals: Array) -> Array:
         """Each group's shares under a stable curve, from :func:`count_in_bands`."""
-        return normalize(totals[:, : len(self.mix)]) @ self.mix
+        mix = self.mix
+        if self.shape[0] > 1:  # each class's share is read from its own column
+            mix = mix * np.eye(self.shape[0]).repeat(self.shape[1], axis=0)
+        return normalize(totals[:, : len(mix)] @ mix)
 
     def misfit(self, totals: Array, sizes: Array, prevalence: Array) -> Misfit:
         """From :func:`count_in_bands`, and the groups' sizes and estimates."""
         mass, squares = np.hsplit(totals, 2)
-        weights, observed = sizes[:, 1:2], normalize(mass)
+        weights, observed = sizes[:, 1:2], mass / sizes[:, 1:2]
         item_steps = (
             np.maximum(squares / np.maximum(mass, 1e-300), sizes[:, 2:] / weights) / weights
         )
         residuals, evidence = self._fit(observed, item_steps)
         midpoints = np.maximum(observed - residuals / 2, 1e-300)
-        distances = np.sqrt((residuals**2 / midpoints).sum(axis=1))
+        distances = np.sqrt(self._by_channel(residuals**2 / midpoints).max(axis=1))
         degrees = np.interp(evidence, _EVIDENCE, (0, 1))
-        reach = _REACH * np.outer(distances, np.linalg.norm(self._root, axis=1))[..., None]
-        others = np.broadcast_arrays(self.curve_means(totals), self.shares @ self.mix)
+        # A class that far outgrows its part of an even mixture moves more for the same distance.
+        growth = np.sqrt(np.maximum(prevalence * len(self._root) / 2, 1))
+        reach = (_REACH * growth * np.outer(distances, np.linalg.norm(self._root, axis=1)))[
+            ..., None
+        ]
+        others = np.broadcast_arrays(self.curve_means(totals), normalize(self.shares @ self.mix))
         moves = _OVERSHOOT * (np.stack(others, axis=2) - prevalence[..., None])
         moves *= (reach / np.maximum(np.abs(moves), 1e-12)).min(axis=1, keepdims=True).clip(max=1)
         return Misfit(degrees * distances, degrees[:, None, None] * moves, self._root)

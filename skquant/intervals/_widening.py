@@ -24,9 +24,9 @@ class Unsupported:
     guessed: Array  # (n_groups, n_classes): the part of each estimate that is these items
 
     @classmethod
-    def of(cls, guessed: Array, n_labels: int) -> Self:
-        """From the curve's totals over those items."""
-        beyond_chance = guessed.sum(axis=1, keepdims=True) * n_labels / _CHANCE_LABELS - 1
+    def of(cls, guessed: Array, n_units: int) -> Self:
+        """From the curve's totals over those items, and the number of labels or clusters."""
+        beyond_chance = guessed.sum(axis=1, keepdims=True) * n_units / _CHANCE_LABELS - 1
         return cls(guessed * beyond_chance.clip(0, 1))
 
     @property
@@ -62,7 +62,7 @@ class Widening:
     def of_base(cls, calibrated: Calibrated) -> Self:
         base = calibrated.base
         guessed = np.zeros(calibrated.n_classes) if base is None else base.guessed
-        return cls(Unsupported.of(guessed[None], calibrated.n_labels))
+        return cls(Unsupported.of(guessed[None], calibrated.support.n_units))
 
     def apply(self, drawn: Replicates, target: Target, entropy: int) -> Replicates:
         """Add each group's allowances to its replicates."""
@@ -87,7 +87,9 @@ class Widening:
                 possible = normalize((each[group] + change).clip(0), axis=0)
                 each[group] = (possible * each[group].sum(axis=0)).clip(max=1)
                 unbounded[scope][group] += change
-        return replace(drawn, by_scope=by_scope, unbounded=unbounded, unwidened=drawn)
+        guessed = self.unsupported.guessed
+        reach = np.array([-guessed, unsupported[:, None] - guessed])
+        return replace(drawn, by_scope=by_scope, unbounded=unbounded, unwidened=drawn, reach=reach)
 
 
 def _random_numbers(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:

@@ -17,6 +17,7 @@ from skquant.learned_shift._hypotheses import Baseline, Shifts, make_hypotheses
 from skquant.learned_shift._keys import KeyIndex
 from skquant.learned_shift._labels import QUADRATURE, GroupLabels
 from skquant.learned_shift._linear import Evidence
+from skquant.learned_shift._novelty import KnownShapes
 from skquant.learned_shift._posterior import Link, fit_posterior
 from skquant.learned_shift._profiles import Histograms, ProfileReader, Profiles, modeled
 from skquant.learned_shift._simplex import reconcile, reconcile_draws
@@ -62,27 +63,30 @@ class ShiftModel:
         self.posterior, offsets = fit_posterior(make_hypotheses(candidates), self.shifts, labels)
         self._evidence = labels.evidence
         self._batches = Batches.split(calibrated, self.labeled, labels, offsets)
-        self._mixtures, self._total_labels = BandMixtures.of(calibrated), calibrated.n_labels
+        self._mixtures, self._n_units = BandMixtures.of(calibrated), calibrated.support.n_units
 
     def widening(self, profiles: Profiles, shares: Array, position: float) -> Widening:
-        """The allowance for unlabeled scores, and for more misfit than any labeled group has.
+        """The allowance for unlabeled scores, and for the misfit of groups of a new kind.
 
-        Misfit counts as far as the shares follow stable densities, by ``position`` from 0 to 1.
+        Stable densities amplify misfit, as far as the shares follow them: by ``position``.
         """
         guessed, by_band = profiles.totals
-        unsupported = Unsupported.of(guessed / profiles.sizes[:, 1:2], self._total_labels)
+        unsupported = Unsupported.of(guessed / profiles.sizes[:, 1:2], self._n_units)
+        novelty = self._shapes.novelty(*self._counts(profiles))
+        novelty *= ~self.link(profiles)[1].is_same
         return Widening(
             unsupported.within(shares, self._mixtures.curve_means(by_band)),
-            self._mixtures.misfit(by_band, profiles.sizes, shares).beyond(
-                self._learned_misfit, position
-            ),
+            self._mixtures.misfit(by_band, profiles.sizes, shares).scaled(novelty, position),
         )
 
     @cached_property
-    def _learned_misfit(self) -> float:
-        by_band = self.labeled.totals[1]
-        shares = self._mixtures.curve_means(by_band)
-        return self._mixtures.misfit(by_band, self.labeled.sizes, shares).distances.max()
+    def _shapes(self) -> KnownShapes:
+        classes = self._mixtures.mix.T * self._mixtures.shares
+        return KnownShapes.of(classes, *self._counts(self.labeled))
+
+    def _counts(self, profiles: Profiles) -> tuple[Array, Array]:
+        by_band = np.hsplit(profiles.totals[1], 2)[0]
+        return by_band, profiles.effective_sizes * self._mixtures.shape[0]
 
     def link(self, profiles: Profiles) -> tuple[Shifts, Link, Batches]:
         """Match some groups to the labeled ones: by key, and then by their items' scores."""

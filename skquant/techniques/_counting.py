@@ -51,7 +51,7 @@ class CurveQuantifier(BaseQuantifier):
             target.effective_sizes,
             squares / weights,
             noise,
-            calibrated.given_weights,
+            calibrated.design_weights,
             calibrated.strata,
             *labeled,
         )
