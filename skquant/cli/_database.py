@@ -12,16 +12,25 @@ import duckdb
 from skquant.cli._console import UserError, progress
 
 NOT_UTF8 = "The text is not UTF-8. In a spreadsheet, save it as 'CSV UTF-8' or as .xlsx."
+CUT_SHORT = "It is cut short, and cannot be read. Download or export it again."
 _CAUSES = {
     "unicode": NOT_UTF8,
     "expected number of columns": "This line has more or fewer fields than the header. Correct "
     "or remove it, and put quotes around text that holds the separator.",
-    "unterminated quote": "A quoted value is not closed. Write quotes inside a value twice.",
+    "unterminated quote": "A quoted value is not closed. Remove the stray quote, or put "
+    "quotes around the value and write those inside it twice.",
     "maximum line size": "This line is longer than 2 MB. Shorten it, or save the file as Parquet.",
-    "malformed json": "Put one JSON object on each line, in UTF-8 with no byte-order mark.",
+    "malformed json": "Put one JSON object on each line, in UTF-8.",
+    "duplicate key": "This object has a key twice. Remove one.",
+    "expected object": "Put one JSON object on each line, with a key for each column.",
+    "end of gzip": CUT_SHORT,
     "sniffing|state machine": "It is not a regular table. Check that it is UTF-8, has one kind of "
     "line end, and has the same fields on each line; saving it again from a spreadsheet does that.",
 }
+
+
+class NotUtf8Error(UserError):
+    """A column that was read holds text in another encoding."""
 
 
 def literal(text: object) -> str:
@@ -55,6 +64,11 @@ class Database:
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         return self.run(query).fetchall()
 
+    def scratch_file(self, data: bytes) -> Path:
+        with tempfile.NamedTemporaryFile(suffix=".csv", dir=self.scratch, delete=False) as copy:
+            copy.write(data)
+        return Path(copy.name)
+
     @contextmanager
     def reading(self, name: str) -> Iterator[None]:
         """Show progress, and turn DuckDB's complaints about a file into a short message."""
@@ -63,11 +77,15 @@ class Database:
                 yield
         except (duckdb.InvalidInputException, duckdb.IOException, duckdb.DataError) as error:
             text = str(error)
+            # The offending line is the user's text, and says nothing of the cause.
+            text = re.sub(r"Original Line:.*?\n(?=[^\n]*\n+Possible )", "", text, flags=re.S)
             causes = (say for sign, say in _CAUSES.items() if re.search(sign, text, re.I))
             line = re.search(r"(?:on Line:|in line|in record/value) (\d+)", text)
             where = f"{name}, line {int(line[1]):,}" if line else name
             other = f"It cannot be read. Export it again. ({text.splitlines()[0]})"
-            raise UserError(f"{where}: {next(causes, other)}") from error
+            cause = next(causes, other)
+            kind = NotUtf8Error if cause == NOT_UTF8 else UserError
+            raise kind(f"{where}: {cause}") from error
 
 
 @contextmanager

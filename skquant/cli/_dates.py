@@ -1,6 +1,6 @@
 """Which spelling of dates a column uses. Day and month are never swapped on a guess."""
 
-from collections.abc import Sequence
+import re
 
 from skquant.cli._console import UserError
 from skquant.cli._database import Database, literal
@@ -10,9 +10,14 @@ _SPELLINGS = (
     *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y"),
     *("%d.%m.%Y", "%m.%d.%Y", "%d.%m.%y", "%m.%d.%y"),
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
-    *("%Y%m%d", "%Y-%m", "%Y.%m.%d", "%a %b %d %H:%M:%S %z %Y", "unix"),
+    *("%Y%m%d", "%Y-%m", "%Y.%m.%d", "%a %b %d %Y", "%a, %d %b %Y", "unix"),
 )
-_FIRST_ROWS = 2048
+_OFFSET = r"[+-]\d\d?(?::?\d\d)?"
+_ZONE_NAME = r"[A-Z][a-z]+(?:/[A-Za-z_-]+)+|[A-Z]{3,5}"
+_TIME = (
+    r"[ T,]+(?:at )?\d\d?:[\d:.]+(?:[ \x{202f}]?[AaPp][Mm])?"
+    rf"(?: ?(?:{_ZONE_NAME}|Z))?(?: ?{_OFFSET})?(?: ?[(\[].*[)\]])?"
+)
 
 
 def date_sql(file: File, position: int, spelling: str | None) -> str:
@@ -28,7 +33,18 @@ def _plausible(date: str) -> str:
 
 
 def _without_time(text: str) -> str:
-    return rf"regexp_replace(trim({text}), '[ T,]+\d\d?:[\d:.]+ ?([AaPp][Mm])?$', '')"
+    return f"regexp_replace(trim({text}), '{_TIME}', '')"
+
+
+def _zone_as_utc(text: str, spelling: str) -> str:
+    """Call any zone UTC, or DuckDB would move the moment there, and at times to another day."""
+    if "%z" in spelling:
+        n_signs = len(re.findall(r"(?<!%)[+-]", spelling.partition("%z")[0]))
+        before = f"(?:[^+-]*[+-]){{{n_signs}}}[^+-]*"
+        text = rf"regexp_replace({text}, '^({before}){_OFFSET}', '\1+00')"
+    if "%Z" in spelling:
+        text = rf"regexp_replace({text}, '^(.*)\b(?:{_ZONE_NAME})\b', '\1UTC')"
+    return text
 
 
 def _parse(text: str, spelling: str | None) -> str:
@@ -39,23 +55,25 @@ def _parse(text: str, spelling: str | None) -> str:
         seconds = rf"regexp_extract(trim({text}), '^(\d{{9,10}})(\d{{3}}|\.\d*)?$', 1)"
         moment = f"epoch_ms(try_cast({seconds} AS BIGINT) * 1000)"
     else:
-        value = f"trim({text})" if "%M" in spelling else _without_time(text)
-        moment = f"try_strptime({value}, {literal(spelling)})"
+        value = f"trim({text})" if re.search("%-?[MTXc]", spelling) else _without_time(text)
+        moment = f"try_strptime({_zone_as_utc(value, spelling)}, {literal(spelling)})"
     return f"coalesce({_plausible(f'CAST({moment} AS DATE)')}, {iso})"
 
 
-def find_spelling(database: Database, files: Sequence[File], column: str) -> str | None:
-    """The format that reads most of the column; None for ISO dates, or if there is none."""
-    # The first rows nearly always settle it. If not, every row of every file has a say.
-    for some, limit in ((files[:1], f"LIMIT {_FIRST_ROWS}"), (files, "")):
-        database.run("CREATE OR REPLACE TABLE spelled (day VARCHAR)")
-        for file in some:
-            at = file.find(column, "--date")
-            with database.reading(file.name):
-                database.run(
-                    f"INSERT INTO spelled SELECT DISTINCT {_without_time(file.text(at))} "
-                    f"FROM (FROM {file.sql} {limit}) WHERE {date_sql(file, at, None)} IS NULL"
-                )
+def find_spelling(database: Database, file: File, column: str) -> str | None:
+    """The format that reads most of the column; None for ISO dates, or if there is none.
+
+    Each file speaks for itself: another may come from a computer with other settings.
+    """
+    at = file.find(column, "--date")
+    # The first rows nearly always settle it. If not, every row has a say.
+    for rows in dict.fromkeys([file.examined, file.sql]):
+        with database.reading(file.name):
+            database.run(
+                "CREATE OR REPLACE TABLE spelled AS "
+                f"SELECT DISTINCT {_without_time(file.text(at))} AS day "
+                f"FROM {rows} WHERE {date_sql(file, at, None)} IS NULL"
+            )
         if not database.rows("FROM spelled WHERE day <> '' LIMIT 1"):
             return None
         counts = ", ".join(f"count({_parse('day', each)})" for each in _SPELLINGS)
@@ -63,15 +81,13 @@ def find_spelling(database: Database, files: Sequence[File], column: str) -> str
         best = [each for each, n in zip(_SPELLINGS, read, strict=True) if n == max(read) > 0]
         if len(best) < 2:
             return best[0] if best else None
-    for file in files:
-        at = file.find(column, "--date")
-        first, last = (date_sql(file, at, each) for each in (best[0], best[-1]))
-        for line, value in database.rows(
-            f"SELECT line, {file.text(at)} FROM {file.numbered} "
-            f"WHERE {first} IS DISTINCT FROM {last} LIMIT 1"
-        ):
-            raise UserError(
-                f"{file.name}, column {column!r}, row {line:,}: {value!r} could be day-first or "
-                f"month-first. Say which, with --date-format {best[0]} or --date-format {best[-1]}"
-            )
+    first, last = (date_sql(file, at, each) for each in (best[0], best[-1]))
+    for line, value in database.rows(
+        f"SELECT line, {file.text(at)} FROM {file.numbered} "
+        f"WHERE {first} IS DISTINCT FROM {last} LIMIT 1"
+    ):
+        raise UserError(
+            f"{file.name}, column {column!r}, row {line:,}: {value!r} could be day-first or "
+            f"month-first. Say which, with --date-format {best[0]} or --date-format {best[-1]}"
+        )
     return best[0]

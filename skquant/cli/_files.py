@@ -3,26 +3,22 @@
 Columns are called c0, c1, ... in SQL, so that their real names never enter a query.
 """
 
-import csv
 import fnmatch
 import glob
-import io
 import re
-import tempfile
 import unicodedata
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import duckdb
-
 from skquant.cli._console import UserError, listed
-from skquant.cli._database import NOT_UTF8, Database, literal
+from skquant.cli._database import literal
 
-_MOST_TITLE_ROWS = 30
-_HAND_EDITED_BYTES = 4_000_000
+MOST_TITLE_ROWS = 30
+# So many rows nearly always show how a file is written, which spares a pass over a large one.
+FIRST_ROWS = 2048
+SCORE_PATTERN = r"(?i: *([-+]?[0-9]*[.,]?[0-9]+(e[-+]?[0-9]+)?|true|false|yes|no|[tfyn]) *)"
 
 
 def fold(name: object) -> str:
@@ -38,6 +34,13 @@ class File:
     columns: list[str]
     types: list[str]
     header_rows: int = 0
+    # Whether every row has a say in how the file is read, or only the first ones.
+    is_examined: bool = False
+    # Text columns whose fractions the format itself stores as numbers.
+    numeric: frozenset[int] = frozenset()
+    # An SQL aggregate that is positive if stray quotes have joined rows.
+    joined_rows: str | None = None
+    may_be_unquoted: bool = False
     # Columns to read in place of others: a sheet renames those that collide with its own.
     aliases: dict[str, int] = field(default_factory=dict)
 
@@ -78,6 +81,11 @@ class File:
         return f"CAST(c{position} AS VARCHAR)"
 
     @property
+    def examined(self) -> str:
+        """The rows that settle how the file is read."""
+        return self.sql if self.is_examined else f"(FROM {self.sql} LIMIT {FIRST_ROWS})"
+
+    @property
     def numbered(self) -> str:
         """The relation with each row's number, as a spreadsheet shows it."""
         return f"(SELECT row_number() OVER () + {self.header_rows} AS line, * FROM {self.sql})"
@@ -103,135 +111,26 @@ def find_paths(patterns: Sequence[str]) -> list[Path]:
     return list(paths.values())
 
 
-def extension(path: Path) -> str:
-    return Path(re.sub(r"\.(gz|zst)$", "", path.name.lower())).suffix
+def sql_source(path: Path) -> str:
+    """The first arguments of a DuckDB reader. A folder named like ``date=...`` is no column."""
+    return f"{literal(glob.escape(str(path.absolute())))}, hive_partitioning = false"
 
 
-def open_file(database: Database, path: Path, landmarks: Sequence[str]) -> File:
-    """Find a file's columns. Its header is the first row with a name like one of ``landmarks``."""
-    name, kind = str(path), extension(path)
-    if path.stat().st_size == 0:
-        raise UserError(f"{name} is empty. Export it again.")
-    if kind in (".xls", ".ods", ".numbers", ".zip"):
-        raise UserError(f"{name}: {kind} files cannot be read. Save it as .xlsx or .csv.")
-    if kind in (".xlsx", ".xlsm"):
-        path = _workbook_as_csv(path, database.scratch, landmarks)
-    elif path.suffix.lower() in (".csv", ".tsv", ".txt"):
-        path = _with_regular_lines(path, database.scratch)
-    source = literal(glob.escape(str(path.absolute())))
-    compression = {".gz": "gzip", ".zst": "zstd"}.get(path.suffix.lower(), "uncompressed")
-    with database.reading(name):
-        if kind in (".parquet", ".pq"):
-            return _described(database, name, f"read_parquet({source})")
-        source += f", compression = '{compression}'"
-        if kind not in (".json", ".jsonl", ".ndjson"):
-            return _open_text(database, name, source, landmarks)
-        source += ", hive_partitioning = false, records = true"
-        keys = _described(database, name, f"read_json({source}, maximum_depth = 1)").columns
-        return _described(database, name, f"read_json({source}, columns = {_as_text(keys)})")
-
-
-def _as_text(columns: Sequence[str]) -> str:
+def as_text(columns: Sequence[str]) -> str:
+    """The ``columns`` argument of a reader that converts nothing."""
     return "{" + ", ".join(f"{literal(column)}: 'VARCHAR'" for column in columns) + "}"
 
 
-def _described(database: Database, name: str, reader: str) -> File:
-    columns, types, *_ = zip(*database.rows(f"DESCRIBE FROM {reader}"), strict=True)
-    renamed = ", ".join(f"c{at}" for at in range(len(columns)))
-    return File(name, f"(FROM {reader} AS t({renamed}))", list(columns), list(types))
+def find_landmark(row: Sequence[Any], landmarks: Sequence[str]) -> int | None:
+    """The position of a name like one of ``landmarks``, which shows that ``row`` is a header."""
+    names = [fold(cell or "") for cell in row]
+    for mark in map(fold, landmarks):
+        for at, name in enumerate(names):
+            if name and (name == mark or fnmatch.fnmatchcase(name, mark)):
+                return at
+    return None
 
 
-def is_header(row: Sequence[Any], landmarks: Sequence[str]) -> bool:
-    names = [fold(cell) for cell in row if cell]
-    return any(fold(mark) in names or fnmatch.filter(names, fold(mark)) for mark in landmarks)
-
-
-def _open_text(database: Database, name: str, source: str, landmarks: Sequence[str]) -> File:
-    # Left to guess, the sniffer could take rows that start with # for comments and drop them.
-    source += ", comment = ''"
-    first = None
-    for n_title_rows in range(_MOST_TITLE_ROWS):
-        try:
-            file = _sniff(database, name, source, n_title_rows)
-        except duckdb.InvalidInputException:
-            if first is None:
-                raise
-            break
-        if "\0" in "".join(file.columns):
-            raise UserError(f"{name}: {NOT_UTF8}")
-        if is_header(file.columns, landmarks):
-            return file
-        first = first or file
-    return first or file
-
-
-def _sniff(database: Database, name: str, bare: str, skip: int) -> File:
-    # Irregular lines are overlooked only here. The reader proper stops at them, and says where.
-    source = f"{bare}, skip = {skip}"
-    quoting = "" if ".tsv" in name.lower() else ", quote = '\"'"
-    separator, quote, escape, found = database.rows(
-        f"SELECT Delimiter, Quote, Escape, Columns FROM sniff_csv({source}{quoting}, "
-        "header = true, all_varchar = true, ignore_errors = true, sample_size = 2048)"
-    )[0]
-    names = [f"c{at}" for at in range(len(found))]
-    source += (
-        f", auto_detect = false, hive_partitioning = false, delim = {literal(separator)}, "
-        f"columns = {_as_text(names)}"
-    )
-    dialect = f"""{source}, quote = '"', escape = {literal(escape if escape == chr(92) else '"')}"""
-    if not quoting and (quote != '"' or _swallows_rows(database, dialect, names)):
-        dialect = f"{source}, quote = '', escape = ''"
-    # The sniffer's own names hide those that are blank or used twice.
-    top, below = (
-        database.rows(
-            f"FROM read_csv({dialect}, header = {has_header}, ignore_errors = true, "
-            "parallel = false, buffer_size = 4000000) LIMIT 1"
-        )
-        for has_header in (False, True)
-    )
-    if top and top == below and skip < _MOST_TITLE_ROWS:  # an empty line was taken for the header
-        return _sniff(database, name, bare, skip + 1)
-    columns = [(cell or "").strip() for cell in (top[0] if top else [""] * len(found))]
-    sql = f"read_csv({dialect}, header = true)"
-    return File(name, sql, columns, ["VARCHAR"] * len(columns), skip + 1)
-
-
-def _swallows_rows(database: Database, dialect: str, names: Sequence[str]) -> bool:
-    """Whether two stray quotes in a TSV would turn the rows between them into one value."""
-    tests = (f"contains({c}, chr(10)) AND len(split({c}, chr(9))) >= {len(names)}" for c in names)
-    reader = f"read_csv({dialect}, header = false, ignore_errors = true)"
-    return bool(database.rows(f"FROM {reader} WHERE {' OR '.join(tests)} LIMIT 1"))
-
-
-def _with_regular_lines(path: Path, folder: Path) -> Path:
-    """A small file without what editing by hand leaves: mixed line ends and lines of spaces."""
-    data = path.read_bytes() if path.stat().st_size <= _HAND_EDITED_BYTES else b""
-    lines = data.splitlines()
-    is_mixed = b"\r" in data and b"\n" in data and data.count(b"\r\n") < len(lines) - 1
-    if not is_mixed and not any(map(bytes.isspace, lines)):
-        return path
-    return _scratch_file(folder, b"".join(line * (not line.isspace()) + b"\n" for line in lines))
-
-
-def _scratch_file(folder: Path, data: bytes) -> Path:
-    with tempfile.NamedTemporaryFile(suffix=".csv", dir=folder, delete=False) as copy:
-        copy.write(data)
-    return Path(copy.name)
-
-
-def _workbook_as_csv(path: Path, folder: Path, landmarks: Sequence[str]) -> Path:
-    from openpyxl import load_workbook
-
-    try:
-        with path.open("rb") as stream:
-            sheets = [list(each.values) for each in load_workbook(stream, data_only=True)]
-    except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
-        raise UserError(f"{path} is not an .xlsx workbook. Save it again as one.") from error
-    tables = [
-        rows for rows in sheets if any(is_header(r, landmarks) for r in rows[:_MOST_TITLE_ROWS])
-    ]
-    if len(tables) > 1:
-        raise UserError(f"{path} has {len(tables)} worksheets of items. Save one of them alone.")
-    text = io.StringIO()
-    csv.writer(text, quoting=csv.QUOTE_ALL).writerows((tables or sheets)[0])
-    return _scratch_file(folder, text.getvalue().encode())
+def is_score(cell: object) -> bool:
+    """Whether a cell could be a score. Notes may name the score column, but have none below."""
+    return re.fullmatch(SCORE_PATTERN, str(cell)) is not None

@@ -29,7 +29,7 @@ class Labeled:
     """
 
     def __init__(self, database: Database, path: Path, layout: Layout, raters: Sequence[str]):
-        self.table = Table(database, [path], layout.landmarks)
+        self.table = Table(database, [path], layout, examine=True)
         self.file = file = self.table.files[0]
         self.name, self.notes = file.name, self.table.notes
         design = file.positions(DESIGN_COLUMN)[:1]

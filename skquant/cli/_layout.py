@@ -37,6 +37,11 @@ class Layout:
         return self.scores or _DEFAULT_SCORES
 
     @property
+    def names(self) -> list[str]:
+        """Every column that is asked for."""
+        return [*(self.scores or ["score"]), *self.keys, *([self.weight] if self.weight else [])]
+
+    @property
     def score_fields(self) -> list[str]:
         return [f"s{k}" for k in range(len(self.scores))]
 

@@ -6,18 +6,18 @@ import json
 import os
 import re
 import tempfile
-import zipfile
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from skquant.cli._console import UserError
 from skquant.cli._database import Database, literal
-from skquant.cli._files import fold, is_header, open_file
+from skquant.cli._files import find_landmark, fold
 from skquant.cli._layout import Layout
+from skquant.cli._opening import open_file
 from skquant.cli._sheet import DESIGN_COLUMN
+from skquant.cli._workbook_writing import encode_workbook
 
 SHEET_FORMATS = (".csv", ".tsv", ".xlsx")
 RESULT_FORMATS = (*SHEET_FORMATS, ".json", ".jsonl", ".parquet")
@@ -25,8 +25,6 @@ Rows = Sequence[Sequence[Any]]
 
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
-# Longer numbers, such as ids, would lose digits in a spreadsheet, and 007 its zeros.
-_SHORT_NUMBER = re.compile(r"-?(0\.\d+|0|[1-9]\d{0,10}(\.\d+)?)")
 
 
 def check_destination(path: Path, option: str, formats: Sequence[str], inputs: list[Path]) -> None:
@@ -47,7 +45,7 @@ def protect_labels(
         return
     refusal = f"{path} exists and %s. Give -o another name, or move that file away."
     try:
-        file = open_file(database, path, [DESIGN_COLUMN, *layout.landmarks])
+        file = open_file(database, path, [*layout.landmarks, DESIGN_COLUMN], examine=True)
         names, ours = [fold(name) for name in file.columns], set(map(fold, header))
         is_sheet = bool(file.positions(DESIGN_COLUMN))
         if not is_sheet and set(names) == ours:
@@ -66,7 +64,7 @@ def protect_labels(
         raise UserError(refusal % "cannot be checked for labels") from error
     if found:
         raise UserError(refusal % "holds labels, or is a sheet for other columns")
-    if not is_sheet and is_header(file.columns, layout.landmarks):
+    if not is_sheet and find_landmark(file.columns, layout.landmarks) is not None:
         raise UserError(refusal % "holds scored items")
 
 
@@ -89,11 +87,13 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
             os.replace(draft, place)
 
 
-def encode_table(database: Database, path: Path, header: Sequence[str], rows: Rows) -> bytes:
-    """A table in the format that ``path`` names."""
+def encode_table(
+    database: Database, path: Path, header: Sequence[str], rows: Rows, measures: Sequence[str] = ()
+) -> bytes:
+    """A table in the format that ``path`` names. The columns ``measures`` hold numbers as text."""
     kind = path.suffix.lower()
     if kind == ".xlsx":
-        return _workbook([header, *rows])
+        return encode_workbook(str(path), header, rows, measures)
     if kind in (".csv", ".tsv"):
         text = io.StringIO()
         writer = csv.writer(text, delimiter="," if kind == ".csv" else "\t")
@@ -123,31 +123,3 @@ def _parquet(database: Database, header: Sequence[str], row: Sequence[Any], line
     reader = f"read_json({literal(source)}, columns = {{{columns}}})"
     database.run(f"COPY (FROM {reader}) TO {literal(result)}")
     return result.read_bytes()
-
-
-def _workbook(rows: Rows) -> bytes:
-    from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-    from openpyxl.writer.excel import ExcelWriter
-
-    book = Workbook()
-    sheet = book.active
-    sheet.freeze_panes = "A2"
-    for line, row in enumerate(rows, 1):
-        for column, value in enumerate(row, 1):
-            cell = sheet.cell(line, column)
-            if not isinstance(value, str):
-                cell.value = value
-            elif line > 1 and _SHORT_NUMBER.fullmatch(value):
-                cell.value = float(value)
-            else:
-                cell.value = ILLEGAL_CHARACTERS_RE.sub(" ", value)
-                cell.data_type = "s"
-    # Without the time of writing, the same table gives the same bytes.
-    book.properties.created = book.properties.modified = datetime(2000, 1, 1)
-    dated, undated = io.BytesIO(), io.BytesIO()
-    ExcelWriter(book, zipfile.ZipFile(dated, "w")).save()
-    with zipfile.ZipFile(dated) as source, zipfile.ZipFile(undated, "w") as archive:
-        for name in source.namelist():
-            archive.writestr(zipfile.ZipInfo(name), source.read(name), zipfile.ZIP_DEFLATED)
-    return undated.getvalue()

@@ -49,7 +49,7 @@ def write_sheet(database: Database, options: Namespace, layout: Layout) -> list[
     """Return the names of the sheet's label columns."""
     paths = find_paths(options.base)
     check_destination(options.output, "-o", SHEET_FORMATS, paths)
-    base = Table(database, paths, layout.landmarks)
+    base = Table(database, paths, layout, every_column=True)
     layout = layout.spelled_as(base.files[0])
     columns = _all_columns(base)
     header = sheet_header(list(columns.values()), options.raters)
@@ -58,7 +58,8 @@ def write_sheet(database: Database, options: Namespace, layout: Layout) -> list[
     tickets = _draw(base, layout, options.n, options.seed)
     cells = _read_rows(base, np.array([ticket.item for ticket in tickets]), list(columns))
     rows = [[*cells[ticket.item], *[None] * options.raters, str(ticket)] for ticket in tickets]
-    write_files({options.output: encode_table(database, options.output, header, rows)})
+    measures = [*layout.scores, *([layout.weight] if layout.weight else [])]
+    write_files({options.output: encode_table(database, options.output, header, rows, measures)})
 
     renamed = [new for new, old in zip(header, columns.values(), strict=False) if new != old]
     say(

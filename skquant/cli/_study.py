@@ -55,7 +55,7 @@ class Study:
 
     def __init__(self, database: Database, paths: Paths, layout: Layout, options: Namespace):
         self.options, self._fitted = options, dict[str, Any]()
-        table = Table(database, paths.target, layout.landmarks)
+        table = Table(database, paths.target, layout)
         self.paths = [*paths.target, paths.labeled, *paths.base]
         labeled = Labeled(database, paths.labeled, layout.spelled_as(table.files[0]), options.label)
         self.labeled, self.notes = labeled, labeled.notes
@@ -63,7 +63,7 @@ class Study:
         if _same(paths.base, [paths.labeled]) and not _same(paths.base, paths.target):
             source = "labels"
         elif paths.base and not _same(paths.base, paths.target):
-            origin = Table(database, paths.base, layout.landmarks)
+            origin = Table(database, paths.base, layout)
 
         labeled.read_items(origin)
         scores = labeled.items.scores

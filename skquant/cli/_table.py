@@ -1,6 +1,7 @@
 """Scores, weights and group keys from a set of files. No row is left out without a word."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,16 +9,17 @@ import duckdb
 import numpy as np
 
 from skquant.cli._console import UserError, count, listed
-from skquant.cli._database import Database, literal
+from skquant.cli._database import Database, NotUtf8Error, literal
 from skquant.cli._dates import date_sql, find_spelling
-from skquant.cli._files import File, fold, open_file
+from skquant.cli._files import File, fold
 from skquant.cli._layout import Layout
-from skquant.cli._numbers import Notation, amount_sql, find_notation, score_sql
+from skquant.cli._numbers import Notation, amount_sql, find_amount_mark, find_notation, score_sql
+from skquant.cli._opening import open_file
+from skquant.cli._scale import ROUNDING, ROW_SUM_TOLERANCE
 
 BLANK_GROUP = "(blank)"
 # An item's id is its file's position times this, plus its row.
 ROWS_PER_FILE = 10**12
-_ROW_SUM_TOLERANCE = 0.05
 
 
 class _Field(NamedTuple):
@@ -58,27 +60,49 @@ def stack_scores(columns: Sequence[Any]) -> Any:
 class Table:
     """Files that are read as one."""
 
-    def __init__(self, database: Database, paths: Sequence[Path], landmarks: Sequence[str]) -> None:
-        self.database, self.paths = database, paths
-        self.files = [open_file(database, path, landmarks) for path in paths]
+    def __init__(
+        self,
+        database: Database,
+        paths: Sequence[Path],
+        layout: Layout,
+        *,
+        examine: bool = False,
+        every_column: bool = False,
+    ) -> None:
+        """To ``examine`` is to let every row have a say in how a file is read."""
+        needed = None if every_column else layout.names
+        self.database, self.paths, self._landmarks = database, paths, layout.landmarks
+        self.files = [open_file(database, p, layout.landmarks, examine, needed) for p in paths]
         self.notes: list[str] = []
-        self._spellings: dict[str, str | None] = {}
+        self._spellings: dict[tuple[str, str], str | None] = {}
         self._notations: dict[tuple[str, int], Notation] = {}
+        self._amount_marks: dict[tuple[str, int, bool], str] = {}
 
     @property
     def name(self) -> str:
         others = len(self.files) - 1
         return self.files[0].name + (f" and {count(others, 'other file')}" if others else "")
 
-    def _spelling(self, column: str, given: str | None) -> str | None:
+    @property
+    def has_mixed_dates(self) -> bool:
+        """Whether the files read so far spell their dates in more than one way."""
+        return len(set(self._spellings.values()) - {None}) > 1
+
+    def _spelling(self, file: File, column: str, given: str | None) -> str | None:
         if given is not None:
             try:
                 self.database.run(f"SELECT try_strptime('', {literal(given)})")
             except duckdb.Error as error:
                 raise UserError(f"--date-format {given} is not a format like %d/%m/%Y.") from error
-        elif column not in self._spellings:
-            self._spellings[column] = find_spelling(self.database, self.files, column)
-        return given or self._spellings[column]
+        elif (file.name, column) not in self._spellings:
+            self._spellings[file.name, column] = find_spelling(self.database, file, column)
+        return given or self._spellings[file.name, column]
+
+    def _amount_mark(self, file: File, position: int, notation: Notation) -> str:
+        key = (file.name, position, file.is_examined)
+        if key not in self._amount_marks:
+            self._amount_marks[key] = find_amount_mark(self.database, file, position, notation.mark)
+        return self._amount_marks[key]
 
     def _notation(self, file: File, layout: Layout) -> Notation:
         first = file.find(layout.scores[0], "--score")
@@ -91,7 +115,7 @@ class Table:
         types, notation = {}, self._notation(file, layout)
         if notation.mark != "," and not notation.has_words:
             types = {file.find(name, "--score"): "DOUBLE" for name in layout.scores}
-        if layout.date and not self._spelling(layout.date, layout.date_format):
+        if layout.date and not self._spelling(file, layout.date, layout.date_format):
             types[file.find(layout.date, "--date")] = "DATE"
         names = {file.find(name, "--by") for name in layout.by}
         return file.with_types({at: kind for at, kind in types.items() if at not in names})
@@ -100,7 +124,7 @@ class Table:
         fields, notation = [], self._notation(file, layout)
         test, complaint = "isfinite({})", "is not a number. Correct it"
         if layout.probabilities:
-            test = "{} BETWEEN -1e-6 AND 1.000001"
+            test = f"{{}} BETWEEN {-ROUNDING} AND {1 + ROUNDING}"
             complaint = "is not a number from 0 to 1, as the labeled items' scores are. Correct it"
         for name, column in zip(layout.score_fields, layout.scores, strict=True):
             at = file.find(column, "--score")
@@ -108,23 +132,20 @@ class Table:
                 _Field(name, at, score_sql(file, at, notation), test.format(name), complaint)
             )
         if layout.probabilities and len(fields) > 1:
-            test = f"abs({' + '.join(layout.score_fields)} - 1) <= {_ROW_SUM_TOLERANCE}"
+            test = f"abs({' + '.join(layout.score_fields)} - 1) <= {ROW_SUM_TOLERANCE}"
             complaint = "and the row's other scores do not add up to 1. Correct them"
             fields.append(_Field("total", at, "1", test, complaint))
         if layout.weight:
             at = file.find(layout.weight, "--weight")
             complaint = "is not a number of 0 or more. Write it like 1234.5"
-            fields.append(
-                _Field(
-                    "w", at, amount_sql(file, at, notation.mark), "w BETWEEN 0 AND 1e100", complaint
-                )
-            )
+            amount = amount_sql(file, at, self._amount_mark(file, at, notation))
+            fields.append(_Field("w", at, amount, "w BETWEEN 0 AND 1e100", complaint))
         for name, column in zip(layout.key_fields, layout.by, strict=False):
             at = file.find(column, "--by")
             fields.append(_Field(name, at, file.text(at)))
         if layout.date:
             name, at = layout.key_fields[-1], file.find(layout.date, "--date")
-            day = date_sql(file, at, self._spelling(layout.date, layout.date_format))
+            day = date_sql(file, at, self._spelling(file, layout.date, layout.date_format))
             start = f"CAST(date_trunc({literal(layout.period)}, {day}) AS DATE)"
             complaint = "is not a date. Write it like 2024-01-31, or give its --date-format"
             fields.append(_Field(name, at, start, f"{name} IS NOT NULL", complaint))
@@ -143,21 +164,58 @@ class Table:
 
     def total(self, layout: Layout, columns: str) -> None:
         """Fill the table ``totals`` with ``columns``, aggregated over each file's rows."""
-        for at, file in enumerate(self.files):
-            start = "INSERT INTO totals" if at else "CREATE OR REPLACE TABLE totals AS"
-            quick, lenient = (
-                f"{start} SELECT ok, {columns} FROM {self.values(each, layout)} GROUP BY ALL"
-                for each in (self._typed(file, layout), file)
-            )
-            with self.database.reading(file.name):
-                try:
-                    self.database.run(quick)
-                except duckdb.ConversionException:
-                    self.database.run(lenient)
-            if self.database.rows("DELETE FROM totals WHERE NOT ok")[0][0]:
-                self.account_for_unreadable(file, layout)
+        for at in range(len(self.files)):
+            while (closer := self._try_total(at, layout, columns)) is not None:
+                self.files[at] = closer
+            if self.database.rows("DELETE FROM part WHERE NOT ok")[0][0]:
+                self.account_for_unreadable(self.files[at], layout)
+            keep = "INSERT INTO totals FROM part; DROP TABLE part"
+            first = "DROP TABLE IF EXISTS totals; ALTER TABLE part RENAME TO totals"
+            self.database.run(keep if at else first)
         if not self.database.rows("FROM totals LIMIT 1"):
             raise UserError(f"{self.name} has no readable rows below its header. Export it again.")
+
+    def _try_total(self, at: int, layout: Layout, columns: str) -> File | None:
+        """Fill the table ``part``; or, if the file's first rows misled, return it read anew."""
+        file = self.files[at]
+        if file.is_examined:
+            self._aggregate(file, layout, columns)
+            return None
+        has_open_weights = "false"
+        if layout.weight:
+            text = file.text(file.find(layout.weight, "--weight"))
+            is_open = rf"CASE WHEN w IS NULL THEN regexp_matches({text}, '\d[.,]\d\d\d') END"
+            has_open_weights = f"bool_or({is_open})"
+        try:
+            doubts = f"{file.joined_rows or 0} AS joined, {has_open_weights} AS open"
+            self._aggregate(file, layout, f"{columns}, {doubts}")
+        except NotUtf8Error:  # perhaps in a column that only the search for joined rows reads
+            if file.joined_rows is None:
+                raise
+            return replace(file, joined_rows=None)
+        except UserError:
+            if not file.may_be_unquoted:
+                raise
+        else:
+            joined, is_open = self.database.rows("SELECT sum(joined) > 0, bool_or(open) FROM part")[
+                0
+            ]
+            self.database.run("ALTER TABLE part DROP joined; ALTER TABLE part DROP open")
+            if not joined and not is_open:
+                return None
+        return open_file(self.database, self.paths[at], self._landmarks, examine=True)
+
+    def _aggregate(self, file: File, layout: Layout, columns: str) -> None:
+        quick, lenient = (
+            f"CREATE OR REPLACE TABLE part AS SELECT ok, {columns} "
+            f"FROM {self.values(each, layout)} GROUP BY ALL"
+            for each in (self._typed(file, layout), file)
+        )
+        with self.database.reading(file.name):
+            try:
+                self.database.run(quick)
+            except duckdb.ConversionException:
+                self.database.run(lenient)
 
     def account_for_unreadable(self, file: File, layout: Layout, among: str = "true") -> None:
         """Stop at the first unreadable row, or count those that the user chose to skip."""

@@ -25,12 +25,14 @@ class Votes:
 
 
 def _plain(text: str | None) -> str:
-    return re.sub(r"^\+?(-?\d+)([.,]0*)?$", r"\1", fold(text or ""))
+    return re.sub(r"^\+?(-?\d+)([.,]0*)?$", r"\1", fold(text or "").replace("\u2212", "-"))
 
 
 def _speaks_for(column: str, label: object) -> bool:
-    """Whether a column is called "cat" or, say, "score_cat"."""
-    return re.fullmatch(rf"(\w+\W+)?{re.escape(fold(label))}", fold(column)) is not None
+    """Whether a column is called "cat" or, say, "score_cat". "score_-1" is not that of 1."""
+    name = fold(label)
+    unsigned = r"(?<!\W-)" if name[:1].isdigit() else ""
+    return re.fullmatch(rf"(\w+\W+)?{unsigned}{re.escape(name)}", fold(column)) is not None
 
 
 def count_votes(
