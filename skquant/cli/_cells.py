@@ -9,12 +9,11 @@ import numpy as np
 
 import skquant as sq
 from skquant.cli._console import UserError, count, listed
+from skquant.cli._grid import cell_sql
 from skquant.cli._layout import Layout
 from skquant.cli._table import Table, stack_scores, tidy_key
 
 MAX_GROUPS = 100_000
-# A cell spans 3% in odds, and stands at the middle of its scores: the error is of second order.
-_CELLS_PER_LOGIT = 32
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,7 @@ class Cells:
     groups: list[tuple[str, ...]]
     n_rows: int
     mean_top_score: float
+    spans: np.ndarray | None  # with one score column: the cells' lowest scores, and their highest
 
     @property
     def counted(self) -> sq.ScoreCounts:
@@ -40,10 +40,24 @@ class Cells:
         """For each key, the groups' values."""
         return [np.array(column) for column in zip(*self.groups, strict=True)]
 
+    def as_counted(self, scores: np.ndarray) -> np.ndarray:
+        """Labeled scores as their cells stand, or the library would not find them in the base."""
+        if self.spans is None:
+            return scores
+        low, high = self.spans[
+            :, self.spans[1].searchsorted(scores).clip(max=len(self.spans.T) - 1)
+        ]
+        return np.where((low <= scores) & (scores <= high), _middle(low, high), scores)
+
     def take(self, rows: np.ndarray) -> Self:
         exposure = None if self.exposure is None else self.exposure[rows]
         scores, counts, codes = self.scores[rows], self.counts[rows], self.codes[rows]
         return replace(self, scores=scores, counts=counts, exposure=exposure, codes=codes)
+
+
+def _middle(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Unlike a mean, it does not depend on the order in which threads finish."""
+    return low / 2 + high / 2
 
 
 def top_score(scores: np.ndarray) -> np.ndarray:
@@ -56,24 +70,15 @@ def natural_order(group: Sequence[str]) -> list[Any]:
     return [[int(p) if k % 2 else p for k, p in enumerate(each)] for each in pieces]
 
 
-def _cell_sql(layout: Layout, labeled: np.ndarray) -> str:
-    if layout.probabilities:
-        position = "ln((abs(s0) + 1e-13) / (abs(1 - s0) + 1e-13))"
-    else:
-        low, center, high = np.quantile(labeled, [0.1, 0.5, 0.9])
-        spread = (high - low or np.ptp(labeled) or 1) / 4
-        position = f"4 * asinh((s0 - ({center:e})) / {spread:e})"
-    return f"try_cast(CASE WHEN ok THEN {_CELLS_PER_LOGIT} * {position} END AS INTEGER)"
-
-
 def read_cells(table: Table, layout: Layout, labeled_scores: np.ndarray) -> Cells:
     """Reduce ``table``. With several score columns only equal rows share a cell."""
     database, keys, scores = table.database, layout.key_fields, layout.score_fields
     first, second = list(scores), list(scores)
     if len(scores) == 1:
-        # Unlike a mean, the extremes do not depend on the order in which threads finish.
-        first = [f"{_cell_sql(layout, labeled_scores)} AS cell, min(s0) AS low, max(s0) AS high"]
-        second = ["cell, min(low) / 2 + max(high) / 2 AS s0"]
+        cell = cell_sql(database, labeled_scores, layout.probabilities)
+        first = [f"CASE WHEN ok THEN {cell} END AS cell, min(s0) AS low, max(s0) AS high"]
+        second = ["cell"]
+    first.append(f"sum(greatest({', '.join(scores)})) AS top")
     first.append("count(*) AS n")
     second.append("CAST(sum(n) AS DOUBLE) AS n")
     if layout.weight:
@@ -99,11 +104,19 @@ def read_cells(table: Table, layout: Layout, labeled_scores: np.ndarray) -> Cell
         f"SELECT code, {', '.join(second)} FROM totals JOIN spellings ON {same} "
         "GROUP BY ALL ORDER BY ALL"
     ).fetchnumpy()
+    mean = database.rows("SELECT sum(top) / sum(n) FROM totals")[0][0]
+    limits = (0, 1) if layout.probabilities else (-np.inf, np.inf)
+    if len(scores) == 1:
+        # A cell has one score in all groups, which the labeled items in it can share.
+        ends = database.run("SELECT cell, min(low), max(high) FROM totals GROUP BY 1 ORDER BY 1")
+        cell_numbers, low, high = ends.fetchnumpy().values()
+        spans = np.clip([low, high], *limits)
+        values = _middle(*spans)[cell_numbers.searchsorted(found["cell"])]
+    else:
+        spans, values = None, stack_scores([found[name] for name in scores]).clip(*limits)
     database.run("DROP TABLE totals")
-    values, counts = stack_scores([found[name] for name in scores]), found["n"]
-    mean = float(np.average(top_score(values), weights=counts))
-    groups = [tuple(name) for _, name in named]
-    cells = Cells(values, counts, None, found["code"], groups, round(counts.sum()), mean)
+    groups, counts = [tuple(name) for _, name in named], found["n"]
+    cells = Cells(values, counts, None, found["code"], groups, round(counts.sum()), mean, spans)
     if layout.weight:
         cells = _without_weightless(_weighted(cells, found["total"], found["squares"]), table)
     return cells

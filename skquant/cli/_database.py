@@ -13,7 +13,12 @@ from skquant.cli._console import UserError, progress
 
 NOT_UTF8 = "The text is not UTF-8. In a spreadsheet, save it as 'CSV UTF-8' or as .xlsx."
 CUT_SHORT = "It is cut short, and cannot be read. Download or export it again."
+IRREGULAR = (
+    "It is not a regular table. Check that it is UTF-8, has one kind of line end and no stray "
+    "quote, and has the same fields on each line; saving it again from a spreadsheet does that."
+)
 _CAUSES = {
+    "state machine": IRREGULAR,
     "unicode": NOT_UTF8,
     "expected number of columns": "This line has more or fewer fields than the header. Correct "
     "or remove it, and put quotes around text that holds the separator.",
@@ -24,12 +29,14 @@ _CAUSES = {
     "duplicate key": "This object has a key twice. Remove one.",
     "expected object": "Put one JSON object on each line, with a key for each column.",
     "end of gzip": CUT_SHORT,
-    "sniffing|state machine": "It is not a regular table. Check that it is UTF-8, has one kind of "
-    "line end, and has the same fields on each line; saving it again from a spreadsheet does that.",
 }
 
 
-class NotUtf8Error(UserError):
+class MalformedError(UserError):
+    """DuckDB cannot read a file in the way that it was told to."""
+
+
+class NotUtf8Error(MalformedError):
     """A column that was read holds text in another encoding."""
 
 
@@ -84,7 +91,7 @@ class Database:
             where = f"{name}, line {int(line[1]):,}" if line else name
             other = f"It cannot be read. Export it again. ({text.splitlines()[0]})"
             cause = next(causes, other)
-            kind = NotUtf8Error if cause == NOT_UTF8 else UserError
+            kind = NotUtf8Error if cause == NOT_UTF8 else MalformedError
             raise kind(f"{where}: {cause}") from error
 
 

@@ -8,8 +8,9 @@ from skquant.cli._cells import Cells, top_score
 from skquant.cli._console import UserError, count
 from skquant.cli._labeled import Labeled
 from skquant.cli._layout import Layout
-from skquant.cli._matching import Margin, rake, score_margins
-from skquant.cli._table import Table
+from skquant.cli._matching import Margin, plainly_unlike, rake, score_margins
+from skquant.cli._scale import without_outliers
+from skquant.cli._table import Items, Table
 
 _AS_RANDOM = "They were treated as a simple random sample."
 
@@ -20,6 +21,8 @@ class Design:
     weights: np.ndarray | None
     summary: str  # one sentence for the terminal
     method: str  # and one for a paper
+    # What the labels may have been chosen from, when nobody says. The intervals hold either way.
+    possible_base: Cells | None = None
 
 
 def find_design(
@@ -28,16 +31,14 @@ def find_design(
     """``base`` is ``origin``: from the ``source`` "option", "target" or, if unused, "labels"."""
     name, items, layout = origin.name, labeled.items, labeled.own_layout
     if labeled.tickets:
-        return _of_sheet(labeled, base, name, source)
+        return _of_sheet(labeled, base, origin, source)
     if source == "labels":
         summary = f"{labeled.name} is taken as a random sample of its base, as --base says."
         return Design(None, None, summary, _AS_RANDOM)
-    margins = list(score_margins(items.scores, base.scores, base.counts))
-    for column, some, every in zip(layout.keys, items.keys, base.keys, strict=False):
-        margins.append(Margin(column, some, every[base.codes], base.counts))
-    if layout.weight:
-        margins.append(_exposure_margin(items.exposure, origin, layout))
-    weights, unlike = rake(margins, len(items.scores))
+    margins, start = _base_margins(items, base, origin, layout), np.ones(len(items.scores))
+    # The scores' factors are left to the library, which matches the labels with a base itself.
+    weights = rake(margins, start)[1] if any(margin.column for margin in margins) else None
+    unlike = plainly_unlike(margins, start)
     by_score, columns = None in unlike, list(filter(None, unlike))
     if source == "target" and by_score and assume != "curve":
         raise UserError(
@@ -49,27 +50,49 @@ def find_design(
     _note_reweighting(labeled, columns, name)
     if source == "option" or not by_score:
         _check_range(labeled, items.scores, base.scores, base.counts, name)
-    traits = " and ".join(["score", *columns])
+    traits = " and ".join(["score", *(margin.column for margin in margins if margin.column)])
+    if source == "option":
+        how = "at random or by " + traits
+        if unlike:
+            how = f"by {' and '.join(['score', *columns])}, and plainly not at random"
+        summary = (
+            f"The labeled rows are taken as chosen from {name} {how}, and weighted to match it."
+        )
+        method = (
+            f"They were reweighted to match the {base.n_rows:,} items that they were chosen from, "
+            f"on the assumption that selection depended on nothing but {traits}."
+        )
+        return Design(base, weights, summary, method)
     # The target may not be the labels' source, so it gives them weights but is not their base.
-    if source == "target" and not unlike:
+    summary = (
+        f"{labeled.name} does not say how its rows were chosen. The intervals hold whether it is "
+        f"taken as a random sample of other data, or as chosen from {name} by {traits}. Naming "
+        "its source with --base narrows the result."
+    )
+    method = (
+        "Their source was unknown, so the intervals span those for a random sample of other data "
+        f"and for a selection from these items by nothing but {traits}."
+    )
+    if assume == "curve":
         summary = (
             f"{labeled.name} does not say how its rows were chosen. It is taken as a random "
-            f"sample, since it resembles {name}. Naming its source with --base narrows the result."
+            f"sample, or as chosen by {traits}. Naming its source with --base narrows the result."
         )
-        return Design(None, None, summary, _AS_RANDOM)
-    if source == "target":
-        summary = (
-            f"{labeled.name} is no random sample of {name}: it is taken as chosen by {traits}."
-        )
-        method = f"They were assumed to have been chosen by nothing but {traits}."
-        return Design(None, weights if columns else None, summary, method)
-    how = f"by {traits}, and plainly not at random" if unlike else "at random or by score"
-    summary = f"The labeled rows are taken as chosen from {name} {how}, and weighted to match it."
-    method = (
-        f"They were reweighted to match the {base.n_rows:,} items that they were chosen from, on "
-        f"the assumption that selection depended on nothing but {traits}."
-    )
-    return Design(base, weights if columns else None, summary, method)
+        method = f"They were assumed to have been chosen at random, or by nothing but {traits}."
+    return Design(None, weights, summary, method, possible_base=base)
+
+
+def _base_margins(items: Items, base: Cells, origin: Table, layout: Layout) -> list[Margin]:
+    margins = list(score_margins(items.scores, base.scores, base.counts))
+    for column, some, every in zip(layout.keys, items.keys, base.keys, strict=False):
+        margins.append(Margin(column, some, every[base.codes], base.counts))
+    if layout.weight:
+        margins.append(_exposure_margin(items.exposure, origin, layout))
+    return margins
+
+
+def _doublings(exposure: np.ndarray) -> np.ndarray:
+    return np.floor(np.log2(np.maximum(exposure, 1e-30)))
 
 
 def _exposure_margin(exposure: np.ndarray, origin: Table, layout: Layout) -> Margin:
@@ -78,8 +101,7 @@ def _exposure_margin(exposure: np.ndarray, origin: Table, layout: Layout) -> Mar
         layout.within(origin.files[0]), "floor(log2(greatest(w, 1e-30))) AS band, count(*) AS n"
     )
     found = origin.database.run("SELECT band, n FROM totals").fetchnumpy()
-    bands = np.floor(np.log2(np.maximum(exposure, 1e-30)))
-    return Margin(layout.weight, bands, found["band"], found["n"])
+    return Margin(layout.weight, _doublings(exposure), found["band"], found["n"])
 
 
 def _note_reweighting(labeled: Labeled, columns: list[str], whole: str) -> None:
@@ -90,8 +112,8 @@ def _note_reweighting(labeled: Labeled, columns: list[str], whole: str) -> None:
     )
 
 
-def _of_sheet(labeled: Labeled, base: Cells, name: str, source: str) -> Design:
-    first, has_label = labeled.tickets[0], labeled.has_label
+def _of_sheet(labeled: Labeled, base: Cells, origin: Table, source: str) -> Design:
+    first, name = labeled.tickets[0], origin.name
     is_base = source != "labels" and labeled.was_drawn_from(base)
     # Another classifier's scores give nothing to recognize the base by, but its size.
     is_base &= source == "option" or labeled.has_drawn_scores
@@ -108,17 +130,12 @@ def _of_sheet(labeled: Labeled, base: Cells, name: str, source: str) -> Design:
             "were drawn, so its weights no longer stand for its base. Put the unlabeled rows "
             "back, or name the data that it was drawn from with --base."
         )
-    sheet, items = labeled.items, labeled.items.take(has_label)
-    everyone = np.ones(len(has_label))
-    margins = list(score_margins(items.scores, sheet.scores, everyone))
-    for column, key in zip(labeled.own_layout.keys, sheet.keys, strict=True):
-        margins.append(Margin(column, key[has_label], key, everyone))
-    weights, unlike = rake(margins, len(items.scores))
-    weights *= np.array([ticket.weight for ticket in labeled.tickets])[has_label]
-    if None in unlike:
-        _check_range(labeled, items.scores, sheet.scores, everyone, "the sheet", 0.1)
-        labeled.notes.append("Rows were left unlabeled by score, so the rest were reweighted.")
-    _note_reweighting(labeled, list(filter(None, unlike)), "the whole sheet")
+    items, weights = labeled.items.take(labeled.has_label), _weights_of_labeled_rows(labeled)
+    if is_base and len(labeled.tickets) < first.drawn:
+        # Only the base can show what kind of rows were removed from the sheet.
+        margins = _base_margins(items, base, origin, labeled.own_layout)
+        _note_reweighting(labeled, list(filter(None, plainly_unlike(margins, weights))), name)
+        weights = weights * np.prod(rake(margins, weights), axis=0)
     summary = f"The labeled rows were drawn from {name}, and are weighted by the sheet's design."
     if is_base:
         _check_range(labeled, items.scores, base.scores, base.counts, name)
@@ -134,6 +151,30 @@ def _of_sheet(labeled: Labeled, base: Cells, name: str, source: str) -> Design:
     return Design(base if is_base else None, weights, summary, method)
 
 
+def _weights_of_labeled_rows(labeled: Labeled) -> np.ndarray:
+    """The sheet's weights, with the labeled rows standing for the unlabeled ones like them."""
+    sheet, has_label, layout = labeled.items, labeled.has_label, labeled.own_layout
+    weights = np.array([ticket.weight for ticket in labeled.tickets])[has_label]
+    if has_label.all():
+        return weights
+    scores, everyone, start = (
+        sheet.scores[has_label],
+        np.ones(len(has_label)),
+        np.ones(len(weights)),
+    )
+    traits = dict(zip(layout.keys, sheet.keys, strict=True))
+    if layout.weight:
+        traits[layout.weight] = _doublings(sheet.exposure)
+    margins = list(score_margins(scores, sheet.scores, everyone))
+    margins += [Margin(column, each[has_label], each, everyone) for column, each in traits.items()]
+    unlike = plainly_unlike(margins, start)
+    if None in unlike:
+        _check_range(labeled, scores, sheet.scores, everyone, "the sheet", 0.1)
+        labeled.notes.append("Rows were left unlabeled by score, so the rest were reweighted.")
+    _note_reweighting(labeled, list(filter(None, unlike)), "the whole sheet")
+    return weights * np.prod(rake(margins, start), axis=0)
+
+
 def _check_range(
     labeled: Labeled,
     scores: np.ndarray,
@@ -143,9 +184,13 @@ def _check_range(
     most: float = 0.3,
 ) -> None:
     """Refuse labels that leave much of the score range to guesswork."""
-    low, high, top = top_score(scores).min(), top_score(scores).max(), top_score(whole)
+    own, top = top_score(scores), top_score(whole)
+    # A labeled sentinel speaks for the items that share it, but not for the scores in between.
+    usual = own[without_outliers(own) == own]
+    low, high = usual.min(), usual.max()
     margin = 1e-6 * (high - low)
-    outside = np.average((top < low - margin) | (top > high + margin), weights=counts)
+    is_outside = ((top < low - margin) | (top > high + margin)) & ~np.isin(top, own)
+    outside = np.average(is_outside, weights=counts)
     text = (
         f"The labels in {labeled.name} cover only scores from {low:.3g} to {high:.3g}, and "
         f"{outside:.0%} of {name} lies outside. Label some items there too."

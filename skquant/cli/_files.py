@@ -40,7 +40,6 @@ class File:
     numeric: frozenset[int] = frozenset()
     # An SQL aggregate that is positive if stray quotes have joined rows.
     joined_rows: str | None = None
-    may_be_unquoted: bool = False
     # Columns to read in place of others: a sheet renames those that collide with its own.
     aliases: dict[str, int] = field(default_factory=dict)
 

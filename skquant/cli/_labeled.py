@@ -10,6 +10,7 @@ from skquant.cli._cells import Cells, top_score
 from skquant.cli._console import UserError, count, listed
 from skquant.cli._database import Database
 from skquant.cli._layout import Layout
+from skquant.cli._scale import without_outliers
 from skquant.cli._sheet import DESIGN_COLUMN, Ticket, checksum, is_label_column, original_columns
 from skquant.cli._table import Items, Table, among
 from skquant.cli._votes import count_votes, in_class_order
@@ -197,6 +198,7 @@ class Labeled:
         ticket, scores = self.tickets[0], top_score(cells.scores)
         if not self.has_drawn_scores:
             return ticket.base == cells.n_rows
-        # The cells' mean is not exact.
-        is_near = abs(ticket.mean - cells.mean_top_score) <= 1e-3 * scores.std() + 1e-6
+        # The base may have been saved again with fewer digits, and a ticket's mean has seven.
+        tolerance = 1e-3 * without_outliers(scores).std() + 1e-6 * max(abs(ticket.mean), 1)
+        is_near = abs(ticket.mean - cells.mean_top_score) <= tolerance
         return ticket.base == cells.n_rows and bool(is_near)

@@ -1,16 +1,21 @@
-"""Whether a sample is plainly unlike a whole, and the weights that make it alike."""
+"""Raking: weights that make a sample match a whole on each of several margins."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.stats import chi2
 
 from skquant.cli._cells import top_score
+from skquant.cli._scale import without_outliers
 
-# A random sample is taken for another kind once in this many tests.
+# A random sample is called another kind once in this many tests.
 _PLAINLY = 1 / 1000
 _RAKING_ROUNDS = 30
+# Matching levels of k labels each adds about 1/k to the variance, so smaller ones are collapsed.
+_LABELS_PER_LEVEL = 10
+# Chance leaves levels that are due more labels than this with none less than once in 100 times.
+_MOST_MISSED_LABELS = 5
 
 
 class Margin:
@@ -21,44 +26,64 @@ class Margin:
         levels, codes = np.unique(np.concatenate([some, whole]), return_inverse=True)
         self._own = codes[: len(some)]
         self._want = np.bincount(codes[len(some) :], counts, len(levels)) / counts.sum()
-
-    def _have(self, weights: np.ndarray) -> np.ndarray:
-        return np.bincount(self._own, weights, len(self._want)) / weights.sum()
+        self._collapsed = _collapse(np.bincount(self._own, None, len(levels)), self._want)
 
     def differs(self, weights: np.ndarray) -> bool:
         size, n_levels = weights.sum() ** 2 / (weights @ weights), len(self._want)
+        have = np.bincount(self._own, weights, n_levels) / weights.sum()
         # Levels too small to test alone are tested as one.
         pools = np.where(self._want * size < 2, n_levels, np.arange(n_levels))
-        seen, due = (np.bincount(pools, each * size) for each in (self._have(weights), self._want))
+        seen, due = (np.bincount(pools, each * size) for each in (have, self._want))
         statistic = ((seen - due) ** 2 / np.maximum(due, 2)).sum()
         return bool(chi2.sf(statistic, max(np.count_nonzero(due) - 1, 1)) <= _PLAINLY)
 
-    def matched(self, weights: np.ndarray) -> np.ndarray:
-        """Levels that only one side has are left as they are."""
-        have, factors = self._have(weights), np.ones(len(self._want))
-        both = (have > 0) & (self._want > 0)
-        want = self._want[both] / self._want[both].sum()
-        factors[both] = want * have[both].sum() / have[both]
-        return weights * factors[self._own]
+    def factors(self, weights: np.ndarray) -> np.ndarray:
+        """What makes ``weights`` match. Levels that only one side has are left as they are."""
+        want, own = np.bincount(self._collapsed, self._want), self._collapsed[self._own]
+        have, factors = np.bincount(own, weights, len(want)), np.ones(len(want))
+        both = (have > 0) & (want > 0)
+        factors[both] = want[both] / want[both].sum() * have[both].sum() / have[both]
+        return factors[own]
+
+
+def _collapse(seen: np.ndarray, want: np.ndarray) -> np.ndarray:
+    """A number for each level, which small neighbors, such as days with few labels, share."""
+    due, runs = want * seen.sum(), (seen > 0).cumsum()
+    is_uncovered = (seen == 0) & (np.bincount(runs, due * (seen == 0))[runs] > _MOST_MISSED_LABELS)
+    size = (seen + due) / 2
+    is_alone = (size >= _LABELS_PER_LEVEL) | is_uncovered | (want == 0)
+    filled = (size.cumsum() - size) // _LABELS_PER_LEVEL
+    return np.append(0, (is_alone[1:] | is_alone[:-1] | (np.diff(filled) > 0)).cumsum())
 
 
 def score_margins(scores: np.ndarray, whole: np.ndarray, counts: np.ndarray) -> Iterator[Margin]:
     top, levels = top_score(whole), [0.02, *np.arange(1, 10) / 10, 0.98]
     edges = np.unique(np.quantile(top, levels, weights=counts, method="inverted_cdf"))
     # Edges just above each value keep a rating, and its rounded copies, in one band.
-    edges += 1e-6 * np.ptp(top)
+    edges += 1e-6 * np.ptp(without_outliers(top))
     yield Margin(None, edges.searchsorted(top_score(scores)), edges.searchsorted(top), counts)
     if scores.ndim == 2:
         yield Margin(None, scores.argmax(axis=1), whole.argmax(axis=1), counts)
 
 
-def rake(margins: Iterable[Margin], n_items: int) -> tuple[np.ndarray, list[str | None]]:
-    """Weights that match each margin that the earlier ones do not explain, and those columns."""
-    weights, unlike = np.ones(n_items), []
+def rake(margins: Sequence[Margin], start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The factors for the scores, and for the other columns, that match ``start`` to each margin.
+
+    Every margin is matched. A test would miss differences that are large enough to bias a share.
+    """
+    by_score, by_columns = np.ones(len(start)), np.ones(len(start))
+    # Matching one margin disturbs the others, less with each round.
+    for margin in [*margins] * _RAKING_ROUNDS:
+        own = by_score if margin.column is None else by_columns
+        own *= margin.factors(start * by_score * by_columns)
+    return by_score, by_columns
+
+
+def plainly_unlike(margins: Sequence[Margin], start: np.ndarray) -> list[str | None]:
+    """The columns whose differences neither chance nor the earlier ones explain, for messages."""
+    weights, unlike = start, []
     for margin in margins:
         if margin.differs(weights):
             unlike.append(margin)
-            # Matching one margin disturbs the others, less with each round.
-            for each in unlike * _RAKING_ROUNDS:
-                weights = each.matched(weights)
-    return weights, [margin.column for margin in unlike]
+            weights = start * np.prod(rake(unlike, start), axis=0)
+    return [margin.column for margin in unlike]

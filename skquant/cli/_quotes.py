@@ -1,5 +1,6 @@
 """Stray quotes in separated text. Two of them turn the rows between into one value."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import duckdb
@@ -9,6 +10,8 @@ from skquant.cli._database import Database, literal
 from skquant.cli._files import SCORE_PATTERN, File
 
 QUOTES = """quote = '"', escape = '"'"""
+_BACKSLASHED = r"""quote = '"', escape = '\'"""
+_UNQUOTED = "quote = '', escape = ''"
 
 
 def settle_quotes(database: Database, file: File, separator: str, scores: int) -> File:
@@ -23,19 +26,19 @@ def settle_quotes(database: Database, file: File, separator: str, scores: int) -
         f"FILTER ({c} IS NOT NULL)"
         for c in (f"c{at}" for at in range(len(votes)))
     ]
-    may_be_unquoted = separator == "\t" and file.sql.endswith(f"{QUOTES})")
+    others = [_UNQUOTED] * (separator == "\t")
     try:
         is_joined, *are_plain = database.rows(
             f"SELECT sum({_added(votes)}) > 0, {', '.join(has_no_text)} FROM {file.examined}"
         )[0]
     except duckdb.InvalidInputException:  # the reader proper will say where, if it matters
-        return (may_be_unquoted and _without_quoting(database, file)) or file
+        return _requoted(database, file, [_BACKSLASHED, *others]) or file
     if not is_joined:
         # The pass that totals the file keeps watch over the other rows, in the columns of text.
         watched = [vote for vote, plain in zip(votes, are_plain, strict=True) if not plain]
         watch = f"sum({_added(watched)})" if watched else None
-        return replace(file, joined_rows=watch, may_be_unquoted=may_be_unquoted)
-    if may_be_unquoted and (unquoted := _without_quoting(database, file)):
+        return replace(file, joined_rows=watch)
+    if unquoted := _requoted(database, file, others):
         return unquoted
     if not file.is_examined:
         return settle_quotes(database, replace(file, is_examined=True), separator, scores)
@@ -71,28 +74,27 @@ def _vote_sql(file: File, separator: str, scores: int, at: int) -> str:
 
     # The rest of one row, any whole rows, and the start of another.
     rows = rf"{fields(n_after)}(?:[\r\n]+{fields(at + n_after)})*[\r\n]+{fields(at)}"
-    lines = f"split(repeat({literal(separator)}, {at}) || replace({value}, chr(13), ''), chr(10))"
+    lines = rf"regexp_split_to_array(repeat({literal(separator)}, {at}) || {value}, '[\r\n]+')"
     score = f"split_part(line, {literal(separator)}, {scores + 1})"
     has_score = (
         f"list_transform({lines}, lambda line: regexp_full_match({score}, '{SCORE_PATTERN}'))"
     )
     return (
-        f"CASE WHEN NOT coalesce(contains({value}, chr(10)), false) THEN 0 "
+        f"CASE WHEN (contains({value}, chr(10)) OR contains({value}, chr(13))) IS NOT TRUE THEN 0 "
         f"WHEN NOT regexp_full_match({value}, '{rows}') THEN -1 "
         f"WHEN list_bool_or({has_score}) THEN len({lines}) - 1 ELSE -1 END"
     )
 
 
-def _without_quoting(database: Database, file: File) -> File | None:
-    """The file with quotes as plain text, if it is a regular table that way too."""
-    unquoted = replace(file, sql=file.sql.replace(QUOTES, "quote = '', escape = ''"))
-    try:
-        database.rows(f"SELECT count(c0) FROM {unquoted.examined}")
-    except duckdb.InvalidInputException:
-        return None
-    top = unquoted.sql.replace("header = true", "header = false")
-    # A program that quotes the header does use quoting.
-    is_quoted = any(
-        (cell or "").startswith('"') for cell in database.rows(f"FROM {top} LIMIT 1")[0]
-    )
-    return None if is_quoted else unquoted
+def _requoted(database: Database, file: File, quotings: list[str]) -> File | None:
+    """The file with the first of ``quotings`` that makes it a regular table with its header."""
+    for quoting in quotings:
+        other = replace(file, sql=file.sql.replace(QUOTES, quoting))
+        with suppress(duckdb.InvalidInputException):
+            database.rows(f"SELECT count(c0) FROM {other.examined}")
+            (top,) = database.rows(
+                f"FROM {other.sql.replace('header = true', 'header = false')} LIMIT 1"
+            )
+            if [(cell or "").strip() for cell in top] == file.columns:
+                return other
+    return None

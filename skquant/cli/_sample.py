@@ -20,6 +20,7 @@ from skquant.cli._output import (
     protect_labels,
     write_files,
 )
+from skquant.cli._scale import without_outliers
 from skquant.cli._sheet import DESIGN_COLUMN, Ticket, checksum, sheet_header
 from skquant.cli._table import ROWS_PER_FILE, Items, Table, among
 
@@ -95,7 +96,11 @@ def _draw(base: Table, layout: Layout, n: int, seed: int) -> list[Ticket]:
         chance = np.minimum(rate * np.maximum(1, pool.exposure / typical), 1)
         exposure = pool.exposure / chance
     picked = sq.select_calibration_sample(
-        pool.scores, n, groups=_group_codes(pool), exposure=exposure, random_state=seed
+        without_outliers(pool.scores),
+        n,
+        groups=_group_codes(pool),
+        exposure=exposure,
+        random_state=seed,
     )
     ids, scores = pool.ids[picked.indices], top_score(pool.scores[picked.indices])
     weights = picked.sample_weight / chance[picked.indices]

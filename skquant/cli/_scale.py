@@ -6,6 +6,8 @@ import numpy as np
 ROUNDING = 1e-3
 # Exported probabilities are often rounded to two decimals.
 ROW_SUM_TOLERANCE = 0.05
+# So few values may be the first steps of a scale, such as 0 and 1 of 0, 1, 5.
+_MOST_RATINGS = 10
 
 
 def are_probabilities(scores: np.ndarray) -> bool:
@@ -23,17 +25,21 @@ def without_outliers(scores: np.ndarray) -> np.ndarray:
     # A sentinel may be common, but it is one value among the distinct ones.
     values = np.unique(scores)
     low, high = _usual_range(values)
-    if are_probabilities(values[(values >= low) & (values <= high)]):
+    usual = values[(values >= low) & (values <= high)]
+    if len(usual) > _MOST_RATINGS and are_probabilities(usual):
         return scores.clip(0, 1)
-    # A tenth of the range away, they still get a band of their own.
-    return scores.clip(low - (high - low) / 10, high + (high - low) / 10)
+    # They keep their order, and a tenth of the range away they still get a band of their own.
+    reach, moved = (high - low) / 10, values.astype(float)
+    moved[values < low] = np.linspace(low - reach, low, (values < low).sum(), endpoint=False)
+    moved[values > high] = np.linspace(high, high + reach, (values > high).sum() + 1)[1:]
+    return scores if len(usual) == len(values) else moved[values.searchsorted(scores)]
 
 
 def _usual_range(values: np.ndarray) -> tuple[float, float]:
     """The ends of sorted ``values``, short of any gap that is wider than all that lies within."""
     n_values = len(values)
     # More than a few values beyond a gap are a second cluster, as a good classifier makes.
-    n_doubtful = min(max(3, n_values // 100), n_values - 2)
+    n_doubtful = min(max(3, n_values // 100), n_values // 3)
     if n_doubtful < 1:
         return values[0], values[-1]
     n_sure = n_values - n_doubtful

@@ -1,5 +1,6 @@
 """From the files to estimates under each assumption in use."""
 
+import re
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,8 +15,10 @@ from skquant.cli._cells import Cells, natural_order, read_cells
 from skquant.cli._console import UserError, count, listed, progress
 from skquant.cli._database import Database
 from skquant.cli._design import find_design
+from skquant.cli._exposure import find_exposure
 from skquant.cli._labeled import Labeled
 from skquant.cli._layout import Layout
+from skquant.cli._scale import are_probabilities
 from skquant.cli._table import Table
 from skquant.cli._votes import find_class
 
@@ -24,6 +27,7 @@ ASSUMPTIONS = {
     "densities": "stable class densities",
     "learned": "learned shift",
 }
+_NUMBER = r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?"
 _TECHNIQUES = {"curve": sq.CalibratedCount, "densities": sq.MaximumLikelihood}
 
 
@@ -55,6 +59,7 @@ class Study:
 
     def __init__(self, database: Database, paths: Paths, layout: Layout, options: Namespace):
         self.options, self._fitted = options, dict[str, Any]()
+        self._readings: dict[str, list[Any]] = {}
         table = Table(database, paths.target, layout)
         self.paths = [*paths.target, paths.labeled, *paths.base]
         labeled = Labeled(database, paths.labeled, layout.spelled_as(table.files[0]), options.label)
@@ -67,26 +72,33 @@ class Study:
 
         labeled.read_items(origin)
         scores = labeled.items.scores
-        self.layout = replace(labeled.layout, probabilities=_are_probabilities(scores))
+        self.layout = replace(labeled.layout, probabilities=are_probabilities(scores))
         self.target = base = read_cells(table, self.layout, scores)
         table.note_lookalikes(self.layout, base.keys)
         if origin is not table:
             base = read_cells(origin, self.layout.within(origin.files[0]), scores)
-        # A spreadsheet may have respelled the groups' names: 2024-05 as May-24, say.
-        if self._strays(base) and labeled.tickets and labeled.was_drawn_from(base):
+        if (
+            labeled.tickets
+            and self._may_be_respelled(base, origin)
+            and labeled.was_drawn_from(base)
+        ):
             labeled.look_up(origin)
+        find_exposure(labeled, base, origin, source)
         labeled.sort_as_drawn()
+        scores = labeled.items.scores
+        scores = scores.clip(0, 1) if self.layout.probabilities else scores
+        labeled.items = labeled.items._replace(scores=base.as_counted(scores))
         self.design = find_design(labeled, base, origin, source, options.assume)
         self.items, self.labels = labeled.items.take(labeled.has_label), labeled.labels
         self.positive = options.positive and find_class(options.positive, labeled.classes)
         self.notes += dict.fromkeys(table.notes + origin.notes)
-        if self.layout.weight and self.items.exposure is None:
-            self.notes.append(
-                f"{labeled.name} has no column {self.layout.weight!r}, so items with equal scores "
-                "are taken to be alike whatever their weight."
-            )
         with progress("Estimating"):
             self.estimates = self._estimate()
+
+    def _may_be_respelled(self, base: Cells, origin: Table) -> bool:
+        """Whether a sheet's groups are in doubt: saving turns 2024-05 to May-24, 2.10 to 2.1."""
+        has_twins = any(map(_has_equal_numbers, base.keys))
+        return bool(self._strays(base)) or has_twins or origin.has_mixed_dates
 
     def _strays(self, base: Cells) -> list[tuple[str, ...]]:
         """The labeled groups that the base lacks."""
@@ -105,11 +117,11 @@ class Study:
     def technique(self, assumption: str) -> Any:
         """The fitted technique."""
         if assumption not in self._fitted:
-            self._fitted[assumption] = self._fit(assumption)
+            self._fitted[assumption] = self._fit(assumption, self.design.base)
         return self._fitted[assumption]
 
-    def _fit(self, assumption: str) -> Any:
-        base, items, groups = self.design.base, self.items, {}
+    def _fit(self, assumption: str, base: Cells | None) -> Any:
+        items, groups = self.items, {}
         rows = np.ones(len(self.labels), dtype=bool)
         if assumption == "learned" and self.obstacle is None:
             groups["sample_groups"] = self._keys(items.keys)
@@ -174,11 +186,22 @@ class Study:
         return estimates
 
     def _by_group(self, assumption: str) -> Any:
-        return sq.estimate_by_group(
-            *(self.technique(assumption), self.target.counted, self.keys_of(self.target)),
-            sample_weight=self.target.exposure,
-            random_state=self.options.seed,
-        )
+        """The estimates, with intervals that span every way the labels may have been chosen."""
+        techniques, possible = [self.technique(assumption)], self.design.possible_base
+        # A curve is the same for any choice by score, and other groups' labels are from elsewhere.
+        is_foreign = assumption == "learned" and possible and self._strays(possible)
+        if possible and assumption != "curve" and not is_foreign:
+            techniques.append(self._fit(assumption, possible))
+        self._readings[assumption] = readings = [
+            sq.estimate_by_group(
+                *(technique, self.target.counted, self.keys_of(self.target)),
+                sample_weight=self.target.exposure,
+                random_state=self.options.seed,
+            )
+            for technique in techniques
+        ]
+        low, high = _span([(each.low, each.high) for each in readings])
+        return replace(readings[0], low=low, high=high)
 
     @property
     def first(self) -> Any:
@@ -230,23 +253,35 @@ class Study:
             return [Overall(basis, whole.prevalence, whole.low, whole.high)]
         found = []
         for assumption, each in self.estimates.items():
-            parts = each.total_weight / each.total_weight.sum()
-            share, (low, high) = parts @ each.prevalence, (each.low[0], each.high[0])
-            if len(parts) > 1:
-                low, high = np.quantile(parts @ each.replicates, [0.025, 0.975], axis=0)
-            bounds = np.minimum(low, share), np.maximum(high, share)
+            share = np.average(each.prevalence, axis=0, weights=each.total_weight)
+            bounds = _span([(share, share), *map(_pooled_bounds, self._readings[assumption])])
             found.append(Overall(f"assuming {_phrase(assumption)}", share, *bounds))
         return found
+
+
+def _pooled_bounds(estimates: Any) -> tuple[np.ndarray, np.ndarray]:
+    if len(estimates.groups) == 1:
+        return estimates.low[0], estimates.high[0]
+    parts = estimates.total_weight / estimates.total_weight.sum()
+    low, high = np.quantile(parts @ estimates.replicates, [0.025, 0.975], axis=0)
+    return low, high
+
+
+def _span(intervals: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    lows, highs = zip(*intervals, strict=True)
+    return np.min(lows, axis=0), np.max(highs, axis=0)
 
 
 def _phrase(assumption: str) -> str:
     return {"curve": "a ", "learned": "the "}.get(assumption, "") + ASSUMPTIONS[assumption]
 
 
+def _has_equal_numbers(names: np.ndarray) -> bool:
+    """Whether two names are one number to a spreadsheet, which keeps 15 digits and may save 6."""
+    numbers = [name for name in set(names.tolist()) if re.fullmatch(_NUMBER, name)]
+    values = (float(name.replace(",", ".")) for name in numbers)
+    return len({f"{value:.5e}" if value >= 1e11 else value for value in values}) < len(numbers)
+
+
 def _same(first: list[Path], second: list[Path]) -> bool:
     return {path.resolve() for path in first} == {path.resolve() for path in second}
-
-
-def _are_probabilities(scores: np.ndarray) -> bool:
-    sums_to_one = scores.ndim == 1 or np.abs(scores.sum(axis=1) - 1).max() <= 0.05
-    return bool(scores.min() >= 0 and scores.max() <= 1 and sums_to_one)

@@ -9,7 +9,7 @@ import duckdb
 import numpy as np
 
 from skquant.cli._console import UserError, count, listed
-from skquant.cli._database import Database, NotUtf8Error, literal
+from skquant.cli._database import Database, MalformedError, NotUtf8Error, literal
 from skquant.cli._dates import date_sql, find_spelling
 from skquant.cli._files import File, fold
 from skquant.cli._layout import Layout
@@ -193,9 +193,8 @@ class Table:
             if file.joined_rows is None:
                 raise
             return replace(file, joined_rows=None)
-        except UserError:
-            if not file.may_be_unquoted:
-                raise
+        except MalformedError:
+            pass  # later rows may be quoted in another way
         else:
             joined, is_open = self.database.rows("SELECT sum(joined) > 0, bool_or(open) FROM part")[
                 0
