@@ -1,6 +1,7 @@
 """The command line's accuracy on a real table, and its memory and time on a large file.
 
 python -m benchmarks.command_line accuracy FOLDER [--repeats 20]
+python -m benchmarks.command_line selection FOLDER [--repeats 100]
 python -m benchmarks.command_line scale [--rows 50000000]
 python -m benchmarks.command_line picture docs/images/demo.png
 """
@@ -9,6 +10,7 @@ import argparse
 import contextlib
 import io
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -20,6 +22,8 @@ import pandas as pd
 from matplotlib.dates import DateFormatter, MonthLocator
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
+from scipy.special import expit
+from scipy.stats import chi2
 
 from benchmarks.common import print_table
 from skquant.cli import main as skquant
@@ -67,6 +71,90 @@ def accuracy(folder: str, repeats: int, scratch: Path) -> None:
             figures = (f"{100 * each.mean():.1f}" for each in (error, covered, width))
             rows.append([name, assumption, *figures])
     print_table(["sample", "assumption", "error, points", "coverage, %", "width, points"], rows)
+
+
+def selection_tables(folder: str) -> dict[str, pd.DataFrame]:
+    """Tables whose groups or views say something of the label that the scores do not."""
+    tables = {
+        name: pd.read_csv(Path(folder) / f"{name}.csv.gz")[["score", "group", "label"]]
+        for name in ("bank_marketing", "vader_sentiment")
+    }
+    rng, n_items = np.random.default_rng(0), 30_000
+    signal, day = rng.normal(size=n_items), rng.integers(365, size=n_items)
+    views = np.ceil(rng.lognormal(3, 1, n_items))
+    for name, column, values, effect in (
+        ("2 simulated groups", "group", day % 2, 2.0 * (day % 2) - 1),
+        ("365 simulated days", "group", day, 3 * (day / 365 - 0.5)),
+        ("simulated views", "views", views, np.log(views) - 3),
+    ):
+        labels = (rng.random(n_items) < expit(signal + effect - 1)).astype(int)
+        scores = expit(signal - 1).round(5)
+        tables[name] = pd.DataFrame({"score": scores, column: values, "label": labels})
+    return tables
+
+
+def leaning(table: pd.DataFrame, trait: str, n_labels: float) -> np.ndarray:
+    """Relative chances that favor class 1 by ``trait``, as far as a test at 0.001 half misses."""
+    levels, residual = pd.qcut(table["score"], 10, duplicates="drop"), table["label"]
+    if trait != "score":
+        levels = table[trait] if trait == "group" else np.floor(np.log2(table[trait]))
+        bands = pd.qcut(table["score"], 20, duplicates="drop")
+        residual = residual - residual.groupby(bands).transform("mean")
+    lean = residual.groupby(levels).transform("mean").to_numpy()
+    freedom = levels.nunique() - 1
+    size = np.sqrt((chi2.isf(0.001, freedom) - freedom + 1) / n_labels)
+    return (1 + size * (lean - lean.mean()) / lean.std()).clip(0.05)
+
+
+def overall_interval(*words: object) -> tuple[float, float] | None:
+    """The interval for class 1 that ``estimate`` prints last; None if it refuses."""
+    with contextlib.redirect_stdout(io.StringIO()) as said, contextlib.redirect_stderr(said):
+        if skquant(["estimate", *map(str, words)]):
+            return None
+    low, high = re.findall(r"% +\[([\d.]+), ([\d.]+)\]", said.getvalue())[-1]
+    return float(low), float(high)
+
+
+def selection_trial(
+    table: pd.DataFrame, kind: str, chance: np.ndarray, seed: int, scratch: Path
+) -> tuple[float, float] | None:
+    base, labels, rng = scratch / "base.csv", scratch / "labels.csv", np.random.default_rng(seed)
+    columns = ("--weight", "views") if "views" in table else ("--by", "group")
+    if kind == "half of a sheet":
+        labels = scratch / f"sheet-{seed % 10}.csv"
+        if seed < 10:
+            labels.unlink(missing_ok=True)
+            run("sample", base, "-n", 2000, "--seed", seed, "-o", labels)
+        sheet = pd.read_csv(labels)
+        is_done = rng.random(len(sheet)) < chance[sheet["id"]] / 2
+        sheet["label"] = table["label"].to_numpy()[sheet["id"]]
+        sheet.assign(label=sheet["label"].where(is_done)).to_csv(labels, index=False)
+    else:
+        table[rng.random(len(table)) < 1000 * chance / chance.sum()].to_csv(labels, index=False)
+    if kind == "no --base":
+        return overall_interval(base, "--calibration", labels, "--assume", "densities")
+    options = ("--calibration", labels, "--base", base, "--assume", "curve", *columns)
+    return overall_interval(base, *options)
+
+
+def selection(folder: str, repeats: int, scratch: Path) -> None:
+    """The overall share, from about 1,000 labels that lean a little, or not at all."""
+    tables, rows = selection_tables(folder), []
+    jobs = [(name, "no --base", "score") for name in list(tables)[:2]]
+    jobs += [(name, "--base", "views" if "views" in name else "group") for name in tables]
+    jobs += [("bank_marketing", "half of a sheet", "group")]
+    for name, kind, trait in jobs:
+        table, row = tables[name], [name, kind, trait]
+        table.drop(columns="label").to_csv(scratch / "base.csv", index_label="id")
+        truth = 100 * np.average(table["label"], weights=table.get("views"))
+        for chance in (leaning(table, trait, 1000), np.ones(len(table))):
+            trials = [selection_trial(table, kind, chance, k, scratch) for k in range(repeats)]
+            low, high = np.transpose([each for each in trials if each])
+            covered = (low <= truth) & (truth <= high)
+            row += [f"{100 * covered.mean():.0f}", f"{np.mean(high - low):.2f}"]
+        rows.append(row)
+    figures = ["coverage, %", "width, points", "no leaning: coverage", "width"]
+    print_table(["table", "labels", "lean by", *figures], rows)
 
 
 def measure(*words: object) -> tuple[float, float, float]:
@@ -132,12 +220,17 @@ def main() -> None:
     real = parts.add_parser("accuracy")
     real.add_argument("folder", help="the folder with bank_marketing.csv.gz")
     real.add_argument("--repeats", type=int, default=20)
+    leaned = parts.add_parser("selection")
+    leaned.add_argument("folder", help="the folder of real tables")
+    leaned.add_argument("--repeats", type=int, default=100)
     parts.add_parser("scale").add_argument("--rows", type=int, default=50_000_000)
     parts.add_parser("picture").add_argument("path")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if options.part == "accuracy":
             accuracy(options.folder, options.repeats, Path(scratch))
+        elif options.part == "selection":
+            selection(options.folder, options.repeats, Path(scratch))
         elif options.part == "scale":
             scale(options.rows, Path(scratch))
         else:

@@ -25,6 +25,7 @@ _CAUSES = {
     "unterminated quote": "A quoted value is not closed. Remove the stray quote, or put "
     "quotes around the value and write those inside it twice.",
     "maximum line size": "This line is longer than 2 MB. Shorten it, or save the file as Parquet.",
+    "surrogate": "A text holds half of an emoji, such as \\ud83d alone. Remove it.",
     "malformed json": "Put one JSON object on each line, in UTF-8.",
     "duplicate key": "This object has a key twice. Remove one.",
     "expected object": "Put one JSON object on each line, with a key for each column.",
@@ -82,7 +83,12 @@ class Database:
         try:
             with progress(f"Reading {name}", self.connection.query_progress):
                 yield
-        except (duckdb.InvalidInputException, duckdb.IOException, duckdb.DataError) as error:
+        except (
+            duckdb.InvalidInputException,
+            duckdb.IOException,
+            duckdb.DataError,
+            duckdb.NotSupportedError,
+        ) as error:
             text = str(error)
             # The offending line is the user's text, and says nothing of the cause.
             text = re.sub(r"Original Line:.*?\n(?=[^\n]*\n+Possible )", "", text, flags=re.S)

@@ -122,7 +122,7 @@ def as_text(columns: Sequence[str]) -> str:
 
 def find_landmark(row: Sequence[Any], landmarks: Sequence[str]) -> int | None:
     """The position of a name like one of ``landmarks``, which shows that ``row`` is a header."""
-    names = [fold(cell or "") for cell in row]
+    names = ["" if cell is None else fold(cell) for cell in row]
     for mark in map(fold, landmarks):
         for at, name in enumerate(names):
             if name and (name == mark or fnmatch.fnmatchcase(name, mark)):

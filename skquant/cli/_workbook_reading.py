@@ -18,6 +18,15 @@ from skquant.cli._sheet import DESIGN_COLUMN
 
 # How a workbook spells the characters that XML cannot hold, and the underscore that starts them.
 _ESCAPED = re.compile("_x(00[01][0-9A-F]|FFF[EF]|005F)_")
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    LookupError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+)
 
 
 class _Worksheet(NamedTuple):
@@ -36,14 +45,14 @@ def workbook_as_csv(database: Database, path: Path, landmarks: Sequence[str]) ->
         with path.open("rb") as stream, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of styles and drop-down lists, which do not matter
             book = load_workbook(stream, data_only=True)
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, SyntaxError, ValueError) as error:
+    except _DAMAGE as error:
         raise UserError(
             f"{path} is not an .xlsx workbook, is damaged, or has a password. Save it again as "
             "a plain one."
         ) from error
     sheets = [sheet for each in book if (sheet := _read_worksheet(each, landmarks))]
     if not sheets:
-        raise UserError(f"{path} is empty. Export it again.")
+        raise UserError(f"{path} is empty, or in the Strict format. Save it as an Excel Workbook.")
     best = max(sheets, key=lambda sheet: sheet.likeness)
     rivals = [sheet.title for sheet in sheets if sheet.likeness == best.likeness]
     if len(rivals) > 1 and best.likeness[0]:
