@@ -149,11 +149,14 @@ def selection(folder: str, repeats: int, scratch: Path) -> None:
         truth = 100 * np.average(table["label"], weights=table.get("views"))
         for chance in (leaning(table, trait, 1000), np.ones(len(table))):
             trials = [selection_trial(table, kind, chance, k, scratch) for k in range(repeats)]
-            low, high = np.transpose([each for each in trials if each])
+            low, high = np.reshape([each for each in trials if each], (-1, 2)).T
             covered = (low <= truth) & (truth <= high)
-            row += [f"{100 * covered.mean():.0f}", f"{np.mean(high - low):.2f}"]
+            own = (
+                (f"{100 * covered.mean():.0f}", f"{np.mean(high - low):.2f}") if len(low) else "--"
+            )
+            row += [*own, f"{1 - len(low) / repeats:.0%}"]
         rows.append(row)
-    figures = ["coverage, %", "width, points", "no leaning: coverage", "width"]
+    figures = ["coverage, %", "width", "refused", "no leaning: coverage", "width", "refused"]
     print_table(["table", "labels", "lean by", *figures], rows)
 
 

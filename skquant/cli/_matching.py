@@ -14,8 +14,6 @@ _PLAINLY = 1 / 1000
 _RAKING_ROUNDS = 30
 # Matching levels of k labels each adds about 1/k to the variance, so smaller ones are collapsed.
 _LABELS_PER_LEVEL = 10
-# Chance leaves levels that are due more labels than this with none less than once in 100 times.
-_MOST_MISSED_LABELS = 5
 
 
 class Margin:
@@ -49,7 +47,8 @@ class Margin:
 def _collapse(seen: np.ndarray, want: np.ndarray) -> np.ndarray:
     """A number for each level, which small neighbors, such as days with few labels, share."""
     due, runs = want * seen.sum(), (seen > 0).cumsum()
-    is_uncovered = (seen == 0) & (np.bincount(runs, due * (seen == 0))[runs] > _MOST_MISSED_LABELS)
+    # A long run of levels without labels would load its weight on the few labels next to it.
+    is_uncovered = (seen == 0) & (np.bincount(runs, due * (seen == 0))[runs] > _LABELS_PER_LEVEL)
     size = (seen + due) / 2
     is_alone = (size >= _LABELS_PER_LEVEL) | is_uncovered | (want == 0)
     filled = (size.cumsum() - size) // _LABELS_PER_LEVEL

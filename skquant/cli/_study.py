@@ -74,7 +74,6 @@ class Study:
         scores = labeled.items.scores
         self.layout = replace(labeled.layout, probabilities=are_probabilities(scores))
         self.target = base = read_cells(table, self.layout, scores)
-        table.note_lookalikes(self.layout, base.keys)
         if origin is not table:
             base = read_cells(origin, self.layout.within(origin.files[0]), scores)
         if (
@@ -83,6 +82,8 @@ class Study:
             and labeled.was_drawn_from(base)
         ):
             labeled.look_up(origin)
+        keys = zip(self.target.keys, labeled.items.keys or self.target.keys, strict=True)
+        table.note_lookalikes(self.layout, [np.concatenate(both) for both in keys])
         find_exposure(labeled, base, origin, source)
         labeled.sort_as_drawn()
         scores = labeled.items.scores

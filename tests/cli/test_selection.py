@@ -89,3 +89,10 @@ def test_other_labels_find_their_weights_by_score_or_are_asked_for_them(cli, stu
             assert_frame_equal(cli.estimate(f"{BASE} --weight views"), right)
         else:
             cli.refuses(f"estimate {BASE} --weight views", "gold.csv has no column 'views'", "Add")
+
+
+def test_a_label_whose_group_is_spelled_unlike_the_targets_is_pointed_out(cli, study):
+    posts = study.posts.assign(label=study.truth)[:300]
+    posts.replace({"platform": {"chat": "Chat"}}).to_csv("gold.csv", index=False)
+    said = cli("estimate posts.csv --calibration gold.csv --by platform --assume curve")
+    assert "'Chat', 'chat' in 'platform' count as different groups" in said
