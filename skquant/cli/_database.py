@@ -37,10 +37,6 @@ class MalformedError(UserError):
     """DuckDB cannot read a file in the way that it was told to."""
 
 
-class NotUtf8Error(MalformedError):
-    """A column that was read holds text in another encoding."""
-
-
 def literal(text: object) -> str:
     """``text`` as an SQL string."""
     return "'" + str(text).replace("'", "''") + "'"
@@ -96,9 +92,7 @@ class Database:
             line = re.search(r"(?:on Line:|in line|in record/value) (\d+)", text)
             where = f"{name}, line {int(line[1]):,}" if line else name
             other = f"It cannot be read. Export it again. ({text.splitlines()[0]})"
-            cause = next(causes, other)
-            kind = NotUtf8Error if cause == NOT_UTF8 else MalformedError
-            raise kind(f"{where}: {cause}") from error
+            raise MalformedError(f"{where}: {next(causes, other)}") from error
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from skquant.cli._console import UserError, count
 from skquant.cli._labeled import Labeled
 from skquant.cli._layout import Layout
 from skquant.cli._matching import Margin, plainly_unlike, rake, score_margins
-from skquant.cli._scale import without_outliers
+from skquant.cli._scale import are_usual
 from skquant.cli._table import Items, Table
 
 _AS_RANDOM = "They were treated as a simple random sample."
@@ -186,7 +186,7 @@ def _check_range(
     """Refuse labels that leave much of the score range to guesswork."""
     own, top = top_score(scores), top_score(whole)
     # A labeled sentinel speaks for the items that share it, but not for the scores in between.
-    usual = own[without_outliers(own) == own]
+    usual = own[are_usual(own)]
     low, high = usual.min(), usual.max()
     margin = 1e-6 * (high - low)
     is_outside = ((top < low - margin) | (top > high + margin)) & ~np.isin(top, own)

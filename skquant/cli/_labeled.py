@@ -10,7 +10,7 @@ from skquant.cli._cells import Cells, top_score
 from skquant.cli._console import UserError, count, listed
 from skquant.cli._database import Database
 from skquant.cli._layout import Layout
-from skquant.cli._scale import without_outliers
+from skquant.cli._scale import are_usual
 from skquant.cli._sheet import DESIGN_COLUMN, Ticket, checksum, is_label_column, original_columns
 from skquant.cli._table import Items, Table, among
 from skquant.cli._votes import count_votes, in_class_order
@@ -199,6 +199,6 @@ class Labeled:
         if not self.has_drawn_scores:
             return ticket.base == cells.n_rows
         # The base may have been saved again with fewer digits, and a ticket's mean has seven.
-        tolerance = 1e-3 * without_outliers(scores).std() + 1e-6 * max(abs(ticket.mean), 1)
+        tolerance = 1e-3 * scores[are_usual(scores)].std() + 1e-6 * max(abs(ticket.mean), 1)
         is_near = abs(ticket.mean - cells.mean_top_score) <= tolerance
         return ticket.base == cells.n_rows and bool(is_near)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import chi2
 
 from skquant.cli._cells import top_score
-from skquant.cli._scale import without_outliers
+from skquant.cli._scale import are_usual
 
 # A random sample is called another kind once in this many tests.
 _PLAINLY = 1 / 1000
@@ -59,7 +59,7 @@ def score_margins(scores: np.ndarray, whole: np.ndarray, counts: np.ndarray) -> 
     top, levels = top_score(whole), [0.02, *np.arange(1, 10) / 10, 0.98]
     edges = np.unique(np.quantile(top, levels, weights=counts, method="inverted_cdf"))
     # Edges just above each value keep a rating, and its rounded copies, in one band.
-    edges += 1e-6 * np.ptp(without_outliers(top))
+    edges += 1e-6 * np.ptp(top[are_usual(top)])
     yield Margin(None, edges.searchsorted(top_score(scores)), edges.searchsorted(top), counts)
     if scores.ndim == 2:
         yield Margin(None, scores.argmax(axis=1), whole.argmax(axis=1), counts)

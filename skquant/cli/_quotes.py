@@ -1,6 +1,5 @@
 """Stray quotes in separated text. Two of them turn the rows between into one value."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import duckdb
@@ -31,14 +30,22 @@ def settle_quotes(database: Database, file: File, separator: str, scores: int) -
         is_joined, *are_plain = database.rows(
             f"SELECT sum({_added(votes)}) > 0, {', '.join(has_no_text)} FROM {file.examined}"
         )[0]
-    except duckdb.InvalidInputException:  # the reader proper will say where, if it matters
-        return _requoted(database, file, [_BACKSLASHED, *others]) or file
+    except duckdb.InvalidInputException as error:
+        if "byte sequence mismatch" in str(error):
+            # Text that is not UTF-8 cannot be searched, but does no harm if no rows can be joined.
+            file = replace(file, is_examined=True)
+            if n_rows := _count_rows(database, file, scores):
+                if _count_rows(database, _with_quoting(file, _UNQUOTED), scores) in (None, n_rows):
+                    return file
+                raise
+        # If no other quoting fits either, the reader proper will say where the trouble is.
+        return _requoted(database, file, [_BACKSLASHED, *others], scores) or file
     if not is_joined:
         # The pass that totals the file keeps watch over the other rows, in the columns of text.
         watched = [vote for vote, plain in zip(votes, are_plain, strict=True) if not plain]
         watch = f"sum({_added(watched)})" if watched else None
         return replace(file, joined_rows=watch)
-    if unquoted := _requoted(database, file, others):
+    if unquoted := _requoted(database, file, others, scores):
         return unquoted
     if not file.is_examined:
         return settle_quotes(database, replace(file, is_examined=True), separator, scores)
@@ -86,15 +93,29 @@ def _vote_sql(file: File, separator: str, scores: int, at: int) -> str:
     )
 
 
-def _requoted(database: Database, file: File, quotings: list[str]) -> File | None:
+def _with_quoting(file: File, quoting: str) -> File:
+    return replace(file, sql=file.sql.replace(QUOTES, quoting))
+
+
+def _count_rows(database: Database, file: File, scores: int) -> int | None:
+    """Of the examined rows; None if they are not a regular table."""
+    try:
+        return database.rows(f"SELECT count(c{scores}) FROM {file.examined}")[0][0]
+    except duckdb.InvalidInputException:
+        return None
+
+
+def _requoted(database: Database, file: File, quotings: list[str], scores: int) -> File | None:
     """The file with the first of ``quotings`` that makes it a regular table with its header."""
-    for quoting in quotings:
-        other = replace(file, sql=file.sql.replace(QUOTES, quoting))
-        with suppress(duckdb.InvalidInputException):
-            database.rows(f"SELECT count(c0) FROM {other.examined}")
-            (top,) = database.rows(
-                f"FROM {other.sql.replace('header = true', 'header = false')} LIMIT 1"
-            )
-            if [(cell or "").strip() for cell in top] == file.columns:
+    for other in (_with_quoting(file, quoting) for quoting in quotings):
+        if _count_rows(database, other, scores) is not None:
+            # A program that quotes the header quotes the rows too.
+            rows = other.sql.replace("header = true", "header = false, ignore_errors = true")
+            top = [
+                (cell or "").strip()
+                for row in database.rows(f"FROM {rows} LIMIT 1")
+                for cell in row
+            ]
+            if top == file.columns:
                 return other
     return None

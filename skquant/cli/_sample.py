@@ -20,7 +20,7 @@ from skquant.cli._output import (
     protect_labels,
     write_files,
 )
-from skquant.cli._scale import without_outliers
+from skquant.cli._scale import are_probabilities, are_usual
 from skquant.cli._sheet import DESIGN_COLUMN, Ticket, checksum, sheet_header
 from skquant.cli._table import ROWS_PER_FILE, Items, Table, among
 
@@ -95,20 +95,40 @@ def _draw(base: Table, layout: Layout, n: int, seed: int) -> list[Ticket]:
     if pool.exposure is not None:
         chance = np.minimum(rate * np.maximum(1, pool.exposure / typical), 1)
         exposure = pool.exposure / chance
-    picked = sq.select_calibration_sample(
-        without_outliers(pool.scores),
-        n,
-        groups=_group_codes(pool),
-        exposure=exposure,
-        random_state=seed,
-    )
-    ids, scores = pool.ids[picked.indices], top_score(pool.scores[picked.indices])
-    weights = picked.sample_weight / chance[picked.indices]
+    rows, weights = _select(pool._replace(exposure=exposure), n, seed)
+    ids, scores, weights = pool.ids[rows], top_score(pool.scores[rows]), weights / chance[rows]
     shared = (seed, n, n_rows, float(f"{mean:.7g}"), checksum(layout.scores))
     return [
         Ticket(int(item), float(f"{weight:.7g}"), float(score), *shared)
         for item, weight, score in zip(ids, weights, scores, strict=True)
     ]
+
+
+def _select(pool: Items, n: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rows in random order, and their weights. Outliers are drawn apart, and set no scale."""
+    is_usual = are_usual(pool.scores)
+    if is_usual.all() or not is_usual.any():
+        return _select_by_score(pool, n, seed)
+    usual, odd = np.flatnonzero(is_usual), np.flatnonzero(~is_usual)
+    share = np.average(~is_usual, weights=pool.exposure)
+    # However rare they are, the estimate must learn what their scores mean.
+    n_odd = min(max(round(n * share), n // 100, n - len(usual), 1), len(odd), n - 1)
+    ranks = np.unique(top_score(pool.scores[odd]), return_inverse=True)[1].astype(float)
+    first, first_weights = _select_by_score(pool.take(usual), n - n_odd, seed)
+    second, second_weights = _select_by_score(
+        pool.take(odd)._replace(scores=ranks), n_odd, seed + 1
+    )
+    order = np.random.default_rng(seed).permutation(n)
+    return np.r_[usual[first], odd[second]][order], np.r_[first_weights, second_weights][order]
+
+
+def _select_by_score(items: Items, n: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    scores = items.scores.clip(0, 1) if are_probabilities(items.scores) else items.scores
+    exposure = items.exposure if items.exposure is not None and items.exposure.any() else None
+    picked = sq.select_calibration_sample(
+        scores, n, groups=_group_codes(items), exposure=exposure, random_state=seed
+    )
+    return picked.indices, picked.sample_weight
 
 
 def _group_codes(items: Items) -> np.ndarray | None:

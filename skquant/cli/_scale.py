@@ -6,8 +6,6 @@ import numpy as np
 ROUNDING = 1e-3
 # Exported probabilities are often rounded to two decimals.
 ROW_SUM_TOLERANCE = 0.05
-# So few values may be the first steps of a scale, such as 0 and 1 of 0, 1, 5.
-_MOST_RATINGS = 10
 
 
 def are_probabilities(scores: np.ndarray) -> bool:
@@ -18,21 +16,14 @@ def are_probabilities(scores: np.ndarray) -> bool:
     return bool(low >= -rounding and high <= 1 + rounding and sums_to_one)
 
 
-def without_outliers(scores: np.ndarray) -> np.ndarray:
-    """Scores with any outlying or sentinel values, such as -9999, moved next to the others."""
+def are_usual(scores: np.ndarray) -> np.ndarray:
+    """Which items have no outlying or sentinel score, such as -9999."""
     if are_probabilities(scores):
-        return scores.clip(0, 1)
+        return np.ones(len(scores), dtype=bool)
     # A sentinel may be common, but it is one value among the distinct ones.
-    values = np.unique(scores)
-    low, high = _usual_range(values)
-    usual = values[(values >= low) & (values <= high)]
-    if len(usual) > _MOST_RATINGS and are_probabilities(usual):
-        return scores.clip(0, 1)
-    # They keep their order, and a tenth of the range away they still get a band of their own.
-    reach, moved = (high - low) / 10, values.astype(float)
-    moved[values < low] = np.linspace(low - reach, low, (values < low).sum(), endpoint=False)
-    moved[values > high] = np.linspace(high, high + reach, (values > high).sum() + 1)[1:]
-    return scores if len(usual) == len(values) else moved[values.searchsorted(scores)]
+    low, high = _usual_range(np.unique(scores))
+    is_inside = (low <= scores) & (scores <= high)
+    return is_inside if scores.ndim == 1 else np.asarray(is_inside.all(axis=1))
 
 
 def _usual_range(values: np.ndarray) -> tuple[float, float]:

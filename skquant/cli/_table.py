@@ -1,7 +1,6 @@
 """Scores, weights and group keys from a set of files. No row is left out without a word."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ import duckdb
 import numpy as np
 
 from skquant.cli._console import UserError, count, listed
-from skquant.cli._database import Database, MalformedError, NotUtf8Error, literal
+from skquant.cli._database import Database, MalformedError, literal
 from skquant.cli._dates import date_sql, find_spelling
 from skquant.cli._files import File, fold
 from skquant.cli._layout import Layout
@@ -189,18 +188,14 @@ class Table:
         try:
             doubts = f"{file.joined_rows or 0} AS joined, {has_open_weights} AS open"
             self._aggregate(file, layout, f"{columns}, {doubts}")
-        except NotUtf8Error:  # perhaps in a column that only the search for joined rows reads
-            if file.joined_rows is None:
-                raise
-            return replace(file, joined_rows=None)
         except MalformedError:
             pass  # later rows may be quoted in another way
         else:
-            joined, is_open = self.database.rows("SELECT sum(joined) > 0, bool_or(open) FROM part")[
-                0
-            ]
+            ((is_in_doubt,),) = self.database.rows(
+                "SELECT sum(joined) > 0 OR bool_or(open) FROM part"
+            )
             self.database.run("ALTER TABLE part DROP joined; ALTER TABLE part DROP open")
-            if not joined and not is_open:
+            if not is_in_doubt:
                 return None
         return open_file(self.database, self.paths[at], self._landmarks, examine=True)
 

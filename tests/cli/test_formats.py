@@ -73,6 +73,11 @@ def test_a_late_oddity_in_an_unused_column_does_no_harm(cli, gold, text):
     assert sizes(cli, f"a.csv {gold}") == {1: 4000}
 
 
+def test_another_encoding_does_not_hide_stray_quotes(cli, gold):
+    write("a.txt", with_texts("\t", {5: '"opens', 7: "vid\u00e9o", 9: 'closes"'}).encode("cp1252"))
+    cli.refuses(f"estimate a.txt {gold}", "not UTF-8")
+
+
 @pytest.mark.parametrize("name", ["a.csv", "a.csv.gz"])
 @pytest.mark.parametrize(
     ("top", "row"),
@@ -182,6 +187,23 @@ def test_each_file_has_its_own_order_of_day_and_month(cli, gold):
     cli.refuses(f"estimate {words}", "a2.csv", "day-first or month-first")
     write("a2.csv", "date,score\n02/01/2024,0.5\n02/13/2024,0.5\n02/14/2024,0.5\n")
     assert sizes(cli, words) == {"2024-01-01": 2, "2024-02-01": 3}
+
+
+def test_a_sheet_from_files_with_both_orders_gets_its_dates_from_them(cli, study):
+    posts = study.posts.assign(date=np.where(study.truth, "2024-01-02", "2024-02-01"))
+    posts.loc[[0, 3000], "date"] = "2024-01-13"
+    results = []
+    for name, spellings in (("a", ("%Y-%m-%d",) * 2), ("b", ("%d/%m/%Y", "%m/%d/%Y"))):
+        for k, part in enumerate((posts[:3000], posts[3000:])):
+            days = pd.to_datetime(part["date"]).dt.strftime(spellings[k])
+            part.assign(date=days).to_csv(f"{name}{k}.csv", index=False)
+        sheet = cli.label(f"{name}?.csv -n 200", study.truth, f"{name}.csv")
+        # With one row that can only be day-first, the sheet by itself seems clear.
+        sheet.loc[0, "date"] = "13/01/2024" if name == "b" else sheet.loc[0, "date"]
+        sheet.to_csv(f"{name}.csv", index=False)
+        words = f"{name}[01].csv --calibration {name}.csv --date date --period month"
+        results.append(cli.estimate(f"{words} --assume learned"))
+    assert results[0].equals(results[1])
 
 
 def _rated(weights):

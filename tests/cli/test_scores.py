@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 import skquant as sq
-from skquant.cli._scale import without_outliers
+from skquant.cli._scale import are_usual
 
 RNG = np.random.default_rng(0)
 TRUTH, LUCK = (RNG.random(8000) < 0.3).astype(int), RNG.random(8000)
@@ -61,6 +61,11 @@ def test_a_sentinel_does_not_change_where_the_labels_go(cli, scores, sentinel):
         edges = np.quantile(scores, [0.02, 0.5, 0.8, 0.98])
         spread.append(np.bincount(edges.searchsorted(scores[sheet["id"]])))
     np.testing.assert_allclose(*spread, atol=20)
+    assert (sheet["score"] == sentinel).sum() == 10
+    assert (sheet["score"][:900] == sentinel).any()
+    weights = sheet["skquant_design"].str.extract(r"weight=([^&]+)")[0].astype(float)
+    assert weights[sheet["score"] == sentinel].sum() == pytest.approx((LUCK < 0.002).sum(), abs=1)
+    assert "drawn from b.csv" in cli("estimate b.csv --calibration b-sheet.csv --assume curve")
 
 
 @pytest.mark.parametrize(
@@ -69,11 +74,7 @@ def test_a_sentinel_does_not_change_where_the_labels_go(cli, scores, sentinel):
     ids=["signs", "ratings", "one value", "margins", "two clusters"],
 )
 def test_ordinary_scores_have_no_outliers(scores):
-    np.testing.assert_array_equal(without_outliers(np.array(scores, float)), scores)
-
-
-def test_far_ratings_stay_apart():
-    assert (np.diff(without_outliers(np.array([-9999.0, 0, 1, 2, 50, 100]))) > 0).all()
+    assert are_usual(np.array(scores, float)).all()
 
 
 def test_a_sentinel_does_not_hide_that_the_labels_miss_most_scores(cli):
