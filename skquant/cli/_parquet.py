@@ -8,7 +8,7 @@ from pathlib import Path
 from skquant.cli._database import Database, literal
 from skquant.cli._files import File, sql_source
 
-_ZONED = "TIMESTAMP WITH TIME ZONE"
+_ZONED = ("TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ_NS")
 # Positions of fields in the tables of Arrow's Message.fbs and Schema.fbs.
 _MESSAGE_HEADER, _SCHEMA_FIELDS, _FIELD_TYPE, _TIMESTAMP_ZONE = 2, 1, 3, 1
 
@@ -19,13 +19,13 @@ def open_parquet(database: Database, name: str, path: Path) -> File:
     columns, types = ([row[k] for row in described] for k in (0, 1))
     names = [f"c{at}" for at in range(len(columns))]
     values = list(names)
-    if _ZONED in types:
+    if zoned := [at for at, kind in enumerate(types) if kind in _ZONED]:
         # Parquet itself stores UTC. pandas, Polars and Arrow keep the zone in an Arrow schema.
         for (schema,) in database.rows(
             f"SELECT value FROM parquet_kv_metadata({source.rpartition(',')[0]}) "
             "WHERE key = 'ARROW:schema'"
         ):
-            for at in (at for at, kind in enumerate(types) if kind == _ZONED):
+            for at in zoned:
                 if zone := _find_zone(base64.b64decode(schema), at):
                     values[at], types[at] = f"{_on_clock(names[at], zone)} AS c{at}", "TIMESTAMP"
     sql = f"(SELECT {', '.join(values)} FROM read_parquet({source}) AS t({', '.join(names)}))"

@@ -173,7 +173,7 @@ def test_a_date_with_a_zone_counts_as_written(cli, gold, text, spelling):
     assert sizes(cli, f"a.csv {gold} --date date --period day{given}") == {"2024-01-17": 1}
 
 
-@pytest.mark.parametrize("column", ["named", "offset", "east", "utc"])
+@pytest.mark.parametrize("column", ["named", "offset", "east", "utc", "nanoseconds"])
 def test_a_parquet_timestamp_counts_in_its_own_zone(cli, gold, column):
     """PyArrow wrote the file. Each column is within an hour of an end of 7 January."""
     write("a.parquet", (DATA / "zones.parquet").read_bytes())
