@@ -1,11 +1,15 @@
 """Scores of any shape give the library's result, though the commands count them in cells."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
 
 import skquant as sq
+from skquant.cli._database import open_database
+from skquant.cli._grid import cell_sql
 from skquant.cli._scale import are_usual
 
 RNG = np.random.default_rng(0)
@@ -82,3 +86,24 @@ def test_a_sentinel_does_not_hide_that_the_labels_miss_most_scores(cli):
     table.to_csv("a.csv", index=False)
     table[(LUCK < 0.15) | (MARGINS > 0.5)].to_csv("gold.csv", index=False)
     cli.refuses("estimate a.csv --calibration gold.csv --base a.csv", "only scores from 0.5")
+
+
+def test_labels_for_most_of_the_base_narrow_the_overall_interval_as_in_the_library(cli):
+    """The library must find each labeled score among the base's, or it sees no overlap."""
+    scores = expit(MARGINS)
+    right = (
+        sq.CalibratedCount().fit(scores[:7000], TRUTH[:7000], scores).base_interval(random_state=0)
+    )
+    estimate(cli, scores, n_labels=7000)
+    low, high = map(float, re.search(r"Overall: \S+ \[(.*), (.*)\]", cli.said).groups())
+    assert high - low == pytest.approx(100 * (right.high[1] - right.low[1]), rel=0.15)
+
+
+def test_the_thin_tail_of_a_narrow_band_is_divided_too():
+    """That is where a rare class lies, and where a later target may."""
+    scores = 0.5 + 1e-4 * MARGINS
+    with open_database() as database:
+        cell = cell_sql(database, scores[:100], are_probabilities=True)
+        tail = np.sort(scores)[-40:].tolist()
+        ((n_cells,),) = database.rows(f"SELECT count(DISTINCT {cell}) FROM unnest({tail}) t(s0)")
+    assert n_cells >= 10

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
+from skquant.cli._matching import Margin, rake
+
 BASE = "a.csv --calibration gold.csv --base a.csv --assume curve"
 
 
@@ -38,17 +40,11 @@ def test_so_are_the_labeled_rows_of_a_sheet(cli, halves, is_removed):
     assert cli.estimate(f"{BASE} --by site")["prevalence"][1] == pytest.approx(0.5, abs=0.005)
 
 
-def test_matching_many_small_groups_costs_little(cli, simulate):
-    posts, truth = simulate(8000, 1)
-    posts = posts.assign(site=np.random.default_rng(0).integers(300, size=8000), label=truth)
-    posts.to_csv("a.csv", index=False)
-    posts[:600].to_csv("gold.csv", index=False)
-    widths = []
-    for option in ("", "--by site"):
-        said = cli(f"estimate {BASE} {option}")
-        low, high = said.split("Overall: ")[1].split("[")[1].split("]")[0].split(",")
-        widths.append(float(high) - float(low))
-    assert widths[1] < 1.12 * widths[0]
+def test_matching_many_small_groups_costs_little():
+    days = np.random.default_rng(0).integers(365, size=1000)
+    _, weights = rake([Margin("day", days, np.arange(365), np.ones(365))], np.ones(1000))
+    design_effect = np.mean(weights**2) / weights.mean() ** 2
+    assert 1 < design_effect < 1.15
 
 
 def test_days_without_labels_do_not_load_their_weight_on_a_neighbor(cli, halves):
