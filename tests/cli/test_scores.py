@@ -1,7 +1,5 @@
 """Scores of any shape give the library's result, though the commands count them in cells."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -88,15 +86,14 @@ def test_a_sentinel_does_not_hide_that_the_labels_miss_most_scores(cli):
     cli.refuses("estimate a.csv --calibration gold.csv --base a.csv", "only scores from 0.5")
 
 
-def test_labels_for_most_of_the_base_narrow_the_overall_interval_as_in_the_library(cli):
-    """The library must find each labeled score among the base's, or it sees no overlap."""
-    scores = expit(MARGINS)
-    right = (
-        sq.CalibratedCount().fit(scores[:7000], TRUTH[:7000], scores).base_interval(random_state=0)
-    )
-    estimate(cli, scores, n_labels=7000)
-    low, high = map(float, re.search(r"Overall: \S+ \[(.*), (.*)\]", cli.said).groups())
-    assert high - low == pytest.approx(100 * (right.high[1] - right.low[1]), rel=0.15)
+def test_labels_and_their_base_fall_on_the_same_side_of_any_edge(cli):
+    """Or so many labels would seem to be chosen by score, and be refused."""
+    table = pd.DataFrame({"score": expit(MARGINS / 1.5), "label": TRUTH})
+    table = table.loc[table.index.repeat(10)]
+    table.to_csv("a.csv", index=False)
+    table[::2].to_csv("gold.csv", index=False)
+    found = cli.estimate("a.csv --calibration gold.csv --assume densities")
+    assert found["prevalence"][1] == pytest.approx(TRUTH.mean(), abs=0.002)
 
 
 def test_the_thin_tail_of_a_narrow_band_is_divided_too():
