@@ -1,7 +1,7 @@
 """The command line's accuracy on a real table, and its memory and time on a large file.
 
 python -m benchmarks.command_line accuracy FOLDER [--repeats 20]
-python -m benchmarks.command_line selection FOLDER [--repeats 100]
+python -m benchmarks.command_line selection FOLDER [--repeats 200]
 python -m benchmarks.command_line scale [--rows 50000000]
 python -m benchmarks.command_line picture docs/images/demo.png
 """
@@ -82,9 +82,11 @@ def selection_tables(folder: str) -> dict[str, pd.DataFrame]:
     rng, n_items = np.random.default_rng(0), 30_000
     signal, day = rng.normal(size=n_items), rng.integers(365, size=n_items)
     views = np.ceil(rng.lognormal(3, 1, n_items))
+    site = rng.integers(200, size=n_items)
     for name, column, values, effect in (
         ("2 simulated groups", "group", day % 2, 2.0 * (day % 2) - 1),
-        ("365 simulated days", "group", day, 3 * (day / 365 - 0.5)),
+        ("365 simulated days", "group", np.datetime64("2023-01-01") + day, 3 * (day / 365 - 0.5)),
+        ("200 simulated sites", "group", site, rng.normal(size=200)[site]),
         ("simulated views", "views", views, np.log(views) - 3),
     ):
         labels = (rng.random(n_items) < expit(signal + effect - 1)).astype(int)
@@ -225,7 +227,7 @@ def main() -> None:
     real.add_argument("--repeats", type=int, default=20)
     leaned = parts.add_parser("selection")
     leaned.add_argument("folder", help="the folder of real tables")
-    leaned.add_argument("--repeats", type=int, default=100)
+    leaned.add_argument("--repeats", type=int, default=200)
     parts.add_parser("scale").add_argument("--rows", type=int, default=50_000_000)
     parts.add_parser("picture").add_argument("path")
     options = parser.parse_args()

@@ -14,6 +14,9 @@ _PLAINLY = 1 / 1000
 _RAKING_ROUNDS = 30
 # Matching levels of k labels each adds about 1/k to the variance, so smaller ones are collapsed.
 _LABELS_PER_LEVEL = 10
+# Collapsed levels are told apart by degrees, and fully once their chi-square is this many standard
+# deviations too high. At 2, labels that lean by many small groups keep nearly twice the bias.
+_DEVIATIONS_TO_TRUST = 1
 
 
 class Margin:
@@ -35,13 +38,36 @@ class Margin:
         statistic = ((seen - due) ** 2 / np.maximum(due, 2)).sum()
         return bool(chi2.sf(statistic, max(np.count_nonzero(due) - 1, 1)) <= _PLAINLY)
 
-    def factors(self, weights: np.ndarray) -> np.ndarray:
-        """What makes ``weights`` match. Levels that only one side has are left as they are."""
-        want, own = np.bincount(self._collapsed, self._want), self._collapsed[self._own]
-        have, factors = np.bincount(own, weights, len(want)), np.ones(len(want))
-        both = (have > 0) & (want > 0)
-        factors[both] = want[both] / want[both].sum() * have[both].sum() / have[both]
-        return factors[own]
+    def goal(self, start: np.ndarray) -> np.ndarray:
+        """The share to give each level: none if only one side has it, or else that of the whole.
+
+        Collapsed levels share theirs as ``start`` does, less so the more unevenly it does.
+        """
+        pools, size = self._collapsed, start.sum() ** 2 / (start @ start)
+        have = np.bincount(self._own, start, len(pools)) / start.sum()
+        due = _spread(have, self._want, pools)
+        freedom = np.count_nonzero(due) - len(np.unique(pools[due > 0]))
+        statistic = size * np.sum((have - due)[due > 0] ** 2 / due[due > 0])
+        excess = (statistic - freedom) / np.sqrt(2 * max(freedom, 1))
+        trust = np.clip(excess / _DEVIATIONS_TO_TRUST, 0, 1)
+        apart = _spread(self._want, self._want * (have > 0), pools)
+        return trust * apart + (1 - trust) * _spread(self._want, have, pools)
+
+    def factors(self, weights: np.ndarray, goal: np.ndarray) -> np.ndarray:
+        """What makes ``weights`` match. Levels without a goal are left as they are."""
+        have, factors, both = (
+            np.bincount(self._own, weights, len(goal)),
+            np.ones(len(goal)),
+            goal > 0,
+        )
+        factors[both] = goal[both] / goal[both].sum() * have[both].sum() / have[both]
+        return factors[self._own]
+
+
+def _spread(amounts: np.ndarray, shares: np.ndarray, pools: np.ndarray) -> np.ndarray:
+    """Each pool's total of ``amounts``, divided among its levels in proportion to ``shares``."""
+    total, whole = (np.bincount(pools, each)[pools] for each in (amounts, shares))
+    return np.divide(total * shares, whole, out=np.zeros(len(pools)), where=whole > 0)
 
 
 def _collapse(seen: np.ndarray, want: np.ndarray) -> np.ndarray:
@@ -72,9 +98,9 @@ def rake(margins: Sequence[Margin], start: np.ndarray) -> tuple[np.ndarray, np.n
     """
     by_score, by_columns = np.ones(len(start)), np.ones(len(start))
     # Matching one margin disturbs the others, less with each round.
-    for margin in [*margins] * _RAKING_ROUNDS:
+    for margin, goal in [(each, each.goal(start)) for each in margins] * _RAKING_ROUNDS:
         own = by_score if margin.column is None else by_columns
-        own *= margin.factors(start * by_score * by_columns)
+        own *= margin.factors(start * by_score * by_columns, goal)
     return by_score, by_columns
 
 

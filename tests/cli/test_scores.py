@@ -86,14 +86,16 @@ def test_a_sentinel_does_not_hide_that_the_labels_miss_most_scores(cli):
     cli.refuses("estimate a.csv --calibration gold.csv --base a.csv", "only scores from 0.5")
 
 
-def test_labels_and_their_base_fall_on_the_same_side_of_any_edge(cli):
-    """Or so many labels would seem to be chosen by score, and be refused."""
-    table = pd.DataFrame({"score": expit(MARGINS / 1.5), "label": TRUTH})
-    table = table.loc[table.index.repeat(10)]
-    table.to_csv("a.csv", index=False)
-    table[::2].to_csv("gold.csv", index=False)
-    found = cli.estimate("a.csv --calibration gold.csv --assume densities")
-    assert found["prevalence"][1] == pytest.approx(TRUTH.mean(), abs=0.002)
+def test_the_library_finds_every_labeled_score_in_the_base(cli, monkeypatch):
+    calls, fit = [], sq.CalibratedCount.fit
+
+    def record(self, scores, labels, base, **options):
+        calls.append(np.isin(scores, base.scores).all())
+        return fit(self, scores, labels, base, **options)
+
+    monkeypatch.setattr(sq.CalibratedCount, "fit", record)
+    estimate(cli, expit(MARGINS))
+    assert calls == [True]
 
 
 def test_the_thin_tail_of_a_narrow_band_is_divided_too():

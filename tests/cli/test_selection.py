@@ -41,10 +41,17 @@ def test_so_are_the_labeled_rows_of_a_sheet(cli, halves, is_removed):
 
 
 def test_matching_many_small_groups_costs_little():
-    days = np.random.default_rng(0).integers(365, size=1000)
-    _, weights = rake([Margin("day", days, np.arange(365), np.ones(365))], np.ones(1000))
-    design_effect = np.mean(weights**2) / weights.mean() ** 2
-    assert 1 < design_effect < 1.15
+    design_effects = []
+    for days in np.random.default_rng(0).integers(365, size=(30, 1000)):
+        _, weights = rake([Margin("day", days, np.arange(365), np.ones(365))], np.ones(1000))
+        design_effects.append(np.mean(weights**2) / weights.mean() ** 2)
+    assert 1 < np.mean(design_effects) < 1.22  # 1.35 for day by day
+
+
+def test_small_groups_that_were_labeled_unevenly_are_matched_one_by_one():
+    sites = np.arange(200).repeat(np.tile([2, 8], 100))
+    _, weights = rake([Margin("site", sites, np.arange(200), np.ones(200))], np.ones(1000))
+    assert np.average(sites % 2, weights=weights) == pytest.approx(0.5)
 
 
 def test_days_without_labels_do_not_load_their_weight_on_a_neighbor(cli, halves):
