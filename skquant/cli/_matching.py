@@ -46,7 +46,7 @@ class Margin:
         pools, size = self._collapsed, start.sum() ** 2 / (start @ start)
         have = np.bincount(self._own, start, len(pools)) / start.sum()
         due = _spread(have, self._want, pools)
-        freedom = np.count_nonzero(due) - len(np.unique(pools[due > 0]))
+        freedom = int(np.count_nonzero(due)) - len(np.unique(pools[due > 0]))
         statistic = size * np.sum((have - due)[due > 0] ** 2 / due[due > 0])
         excess = (statistic - freedom) / np.sqrt(2 * max(freedom, 1))
         trust = np.clip(excess / _DEVIATIONS_TO_TRUST, 0, 1)
