@@ -53,8 +53,7 @@ def _assumption(study: Study) -> Check | None:
 def _agreement(study: Study) -> Check | None:
     if len(study.estimates) < 2:
         return None
-    curve, densities = study.estimates.values()
-    apart = ((curve.low > densities.high) | (densities.low > curve.high)).any(axis=1)
+    apart = np.any(~diagnostics.AssumptionComparison(**study.estimates).overlaps, axis=1).ravel()
     text = "The two assumptions' intervals overlap. Both could still be wrong."
     if apart.any():
         where = f" in {apart.sum():,} of {len(apart):,} groups" if len(apart) > 1 else ""

@@ -50,8 +50,8 @@ class Labeled:
             )
         cells = {line: each[: len(positions)] for line, *each in rows}
         self.votes = count_votes(self.name, self.raters, cells, layout)
-        self.classes, winners = self.votes.classes, self.votes.winners
-        self.layout = self.own_layout = in_class_order(layout, self.classes, self.name)
+        self.layout, self.classes = in_class_order(layout, self.votes.classes, self.name)
+        self.own_layout, winners = self.layout, self.votes.winners
         self._note_votes(len(rows))
         # Other rows, such as totals, say nothing of the design.
         rows = [row for row in rows if row[0] in winners or (design and row[-1])]

@@ -21,6 +21,14 @@ _POSTERIOR = (
     "The 95% intervals rest on {:,} posterior draws, and include the uncertainty of the "
     "calibration and of the differences between groups."
 )
+_WIDENING = {
+    "misfit": "They were widened where the scores fitted no mixture of the class densities.",
+    "unsupported_share": "Items at scores without labels were allowed to be of any class.",
+}
+
+
+def _is_widened(study: Study, cause: str) -> bool:
+    return any(getattr(each, cause).any() for each in study.estimates.values())
 
 
 def methods_paragraph(study: Study) -> str:
@@ -43,6 +51,7 @@ def methods_paragraph(study: Study) -> str:
         study.design.method,
         *(_EXTRAPOLATION[assumption] for assumption in study.estimates),
         intervals.format(len(study.first.replicates)),
+        *(text for cause, text in _WIDENING.items() if _is_widened(study, cause)),
         "The labels were taken as ground truth.",
     ]
     return " ".join(sentences)

@@ -78,7 +78,12 @@ def sizes(study: Study) -> str:
 
 def explanations(study: Study) -> list[str]:
     learned = [study.technique("learned").explain()] if "learned" in study.estimates else []
-    return [study.choice, *learned, study.design.summary]
+    widened = [
+        f"'{assumption}': {line}" if len(study.estimates) > 1 else line
+        for assumption, each in study.estimates.items()
+        for line in each.widening
+    ]
+    return [study.choice, *learned, *widened, study.design.summary]
 
 
 def print_results(study: Study, truth: Truth | None, warnings: Sequence[str], whole: bool) -> None:

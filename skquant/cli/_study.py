@@ -3,7 +3,7 @@
 import re
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,6 +46,17 @@ class Overall(NamedTuple):
     high: np.ndarray
 
 
+@dataclass(frozen=True, slots=True)
+class _NamedScores:
+    """As much of a data frame as the library needs."""
+
+    scores: np.ndarray
+    columns: list[Any]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return self.scores
+
+
 class Study:
     """Everything that ``skquant estimate`` finds.
 
@@ -73,6 +84,10 @@ class Study:
         labeled.read_items(origin)
         scores = labeled.items.scores
         self.layout = replace(labeled.layout, probabilities=are_probabilities(scores))
+        absent = [each for each in labeled.classes if each not in labeled.votes.classes]
+        if absent and not self.layout.probabilities:
+            # Only a sum of 1 shows that such a column is a class's, and no other score.
+            raise UserError(f"{labeled.name} has no label for {listed(absent)}. Label some.")
         self.target = base = read_cells(table, self.layout, scores)
         if origin is not table:
             base = read_cells(origin, self.layout.within(origin.files[0]), scores)
@@ -121,6 +136,11 @@ class Study:
             self._fitted[assumption] = self._fit(assumption, self.design.base)
         return self._fitted[assumption]
 
+    def _named(self, scores: np.ndarray) -> Any:
+        """Among several classes, one without labels is known only by its column."""
+        is_many = scores.ndim == 2 and scores.shape[1] > 2
+        return _NamedScores(scores, self.labeled.classes) if is_many else scores
+
     def _fit(self, assumption: str, base: Cells | None) -> Any:
         items, groups = self.items, {}
         rows = np.ones(len(self.labels), dtype=bool)
@@ -133,7 +153,7 @@ class Study:
                 groups["base_groups"] = self.keys_of(base)
         items, weights = items.take(rows), self.design.weights
         return _TECHNIQUES.get(assumption, sq.LearnedShift)(pos_label=self.positive).fit(
-            *(items.scores, self.labels[rows], base and base.counted),
+            *(self._named(items.scores), self.labels[rows], base and base.counted),
             sample_weight=None if weights is None else weights[rows],
             base_weight=base and base.exposure,
             exposure=items.exposure,
@@ -202,7 +222,8 @@ class Study:
             for technique in techniques
         ]
         low, high = _span([(each.low, each.high) for each in readings])
-        return replace(readings[0], low=low, high=high)
+        misfit = np.max([each.misfit for each in readings], axis=0)
+        return replace(readings[0], low=low, high=high, misfit=misfit)
 
     @property
     def first(self) -> Any:

@@ -103,10 +103,10 @@ def find_class(text: str, classes: Sequence[str | int]) -> str | int:
     raise UserError(f"--positive {text} is not one of the classes, {listed(classes)}.")
 
 
-def in_class_order(layout: Layout, classes: Sequence[str | int], name: str) -> Layout:
-    """Put several score columns in the order of the classes that they are named after."""
+def in_class_order(layout: Layout, classes: list[Any], name: str) -> tuple[Layout, list[Any]]:
+    """The classes, with any that have only a column, and several score columns in their order."""
     if len(layout.scores) == 1:
-        return layout
+        return layout, classes
     matched = {}
     for label in classes:
         spellings = [label, *(word for word, n in _BOOLEANS.items() if n == str(label))]
@@ -120,13 +120,26 @@ def in_class_order(layout: Layout, classes: Sequence[str | int], name: str) -> L
                 break
     unused = [column for column in layout.scores if column not in matched.values()]
     if not unused and len(matched) == len(layout.scores):
-        return replace(layout, scores=list(matched.values()))
+        return replace(layout, scores=list(matched.values())), classes
     if not matched and list(classes) == list(range(len(layout.scores))) and len(classes) > 2:
-        return layout
+        return layout, classes
     if len(matched) == len(classes):
+        every = matched | _name_alike(unused, matched)
+        if len(every) == len(layout.scores) > 2:
+            return replace(layout, scores=[every[label] for label in sorted(every)]), sorted(every)
         raise UserError(f"{name} has no label for the class of {listed(unused)}. Label some.")
     raise UserError(
         f"{name}: no score column is named after {listed(c for c in classes if c not in matched)}. "
         f"With several --score columns ({listed(layout.scores)}), each must be one class's and "
         "be named like it, as in 'cat' or 'score_cat'. For two classes, one column is enough."
     )
+
+
+def _name_alike(columns: list[str], matched: dict[Any, str]) -> dict[Any, str]:
+    """The classes of those ``columns`` that are named as a matched one is: p_cat beside p_dog."""
+    label, column = next(iter(matched.items()))
+    before, found, after = column.casefold().rpartition(str(label).casefold())
+    word = r"(-?\d+)" if isinstance(label, int) else "(.+)"
+    pattern = re.compile(re.escape(before) + word + re.escape(after), re.IGNORECASE)
+    matches = (pattern.fullmatch(each) for each in columns if found)
+    return {type(label)(match[1]): match[0] for match in matches if match}

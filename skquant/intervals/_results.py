@@ -83,11 +83,14 @@ class _Shares:
             scope = _SCOPES.get(self.scope, "the population")
             kind = f"{100 * self.confidence_level:g}% intervals for {scope}"
         lines.append(f"{kind}, assuming {self.assumption}.")
-        return [*lines, *self._explain_widening(), f"{self.n_labels:,} labels{items}."]
+        return [*lines, *self.widening, f"{self.n_labels:,} labels{items}."]
 
-    def _explain_widening(self) -> list[str]:
+    @property
+    def widening(self) -> list[str]:
+        """Why intervals were widened, in a sentence for each cause."""
         most = format_share(float(np.max(np.nan_to_num(self.unsupported_share))))
-        some = f"up to {most}" if np.ndim(self.misfit) else most
+        has_groups = np.size(self.misfit) > 1
+        some = f"up to {most}" if has_groups else most
         causes = (
             (
                 self.misfit,
@@ -101,7 +104,7 @@ class _Shares:
         lines = []
         for sizes, cause in causes:
             if n_widened := np.count_nonzero(sizes > 0):
-                where = f" in {n_widened:,} of {len(sizes):,} groups" if np.ndim(sizes) else ""
+                where = f" in {n_widened:,} of {len(sizes):,} groups" if has_groups else ""
                 lines.append(f"Widened{where} {cause}.")
         return lines
 

@@ -1,5 +1,6 @@
 """The numbers, against the truth and against the library on every row."""
 
+from pathlib import Path
 from urllib.parse import parse_qsl
 
 import numpy as np
@@ -100,7 +101,9 @@ def test_many_classes_are_matched_with_their_columns_by_name(cli, draw):
     np.testing.assert_allclose(found["prevalence"], truth[found["class"]], atol=0.03)
     assert len(found) == 8
     sheet[sheet["label"] != "cats"].to_csv("sheet.csv", index=False)
-    cli.refuses("estimate posts.csv --calibration sheet.csv --score p_*", "class of 'p_cats'")
+    without = cli.estimate("posts.csv --calibration sheet.csv --score p_* --assume curve")
+    assert without["class"].tolist() == ["art", "cats", "news", "sport"]
+    assert "cats, has 0 labels" in cli.said
 
 
 def test_named_classes_are_never_swapped(cli, study):
@@ -180,3 +183,23 @@ def test_the_wrong_base_is_refused(cli, study):
     words = "estimate posts.csv --calibration sheet.csv --base other.csv"
     cli.refuses(words, "sheet.csv was not drawn from other.csv")
     assert "Warning: Fit check" in cli("estimate other.csv --calibration sheet.csv")
+
+
+def test_a_changed_classifier_widens_the_densities_interval_and_says_so(cli, study):
+    study.posts.assign(score=study.posts.score / 2).to_csv("later.csv", index=False)
+    rows = cli.estimate("later.csv --calibration sheet.csv --base posts.csv --report report.html")
+    row = rows[(rows["class"] == 1) & (rows.assumption == "densities")].iloc[0]
+    assert row.low < study.truth.mean() < row.high
+    assert "'densities': Widened for misfit" in cli.said
+    assert "They were widened" in Path("report.html").read_text()
+
+
+def test_a_class_without_labels_gets_a_bound(cli, draw):
+    scores, truth = draw(6000, [0.6, 0.398, 0.002], 0, 3)
+    table = pd.DataFrame(scores, columns=["score_ant", "score_bee", "score_cat"])
+    table.to_csv("all.csv", index=False)
+    table.assign(label=np.array(["ant", "bee", "cat"])[truth])[truth < 2][:300].to_csv("gold.csv")
+    rows = cli.estimate("all.csv --calibration gold.csv --base all.csv --report report.html")
+    bounds = rows[rows["class"] == "cat"].set_index("assumption").high
+    assert np.mean(truth == 2) < bounds["curve"] < 0.03
+    assert np.mean(truth == 2) < bounds["densities"] < 0.1
