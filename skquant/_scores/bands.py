@@ -23,10 +23,11 @@ class ScoreBands(Bins):
             edges[: len(cuts)] = (distinct[cuts] + distinct[cuts + 1]) / 2
 
     def locate(self, scores: Array) -> Array:
-        places, bands = self.scale.linear(scores), np.zeros(scores.shape, np.uint8)
+        columns = np.ascontiguousarray(np.atleast_2d(self.scale.linear(scores).T))
+        bands = np.zeros(columns.shape, np.uint8)
         for edges in self.edges:
-            bands += places > edges
-        return bands
+            bands += (columns > edges[:, None]).view(np.uint8)
+        return bands.T
 
 
 def count_bands(n_labels: int, most: int = MOST_BANDS) -> int:

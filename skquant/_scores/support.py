@@ -35,23 +35,27 @@ class Support:
         top, predicted = positions.max(axis=1), labeled.argmax(axis=1)
         ends = [_gaps(column)[[0, -1], [1, 0]] for column in positions.T]
         self.gaps, (self.lowest, self.highest) = _gaps(top), np.array(ends).T
-        self.n_predicted = np.bincount(predicted, minlength=len(ends))
-        (common,) = (self.n_predicted >= _CLASS_LABELS).nonzero()
-        self.own_gaps = {k: _gaps(top[predicted == k]) for k in common}
+        counts = np.bincount(predicted, minlength=len(ends))
+        self.own_gaps = {
+            k: _gaps(top[predicted == k]) for k in np.flatnonzero(counts >= _CLASS_LABELS)
+        }
+        self.own_gaps |= dict.fromkeys(np.flatnonzero(counts == 0), np.array([[-np.inf, np.inf]]))
 
     def lacks(self, scores: Array) -> Array:
         """Which of the scores are out of the labels' reach."""
         positions = self.scale.linear(scores)
         if scores.ndim == 1:
             return _is_in(self.gaps, positions)
-        predicted = scores.argmax(axis=1)
-        top = positions[np.arange(len(scores)), predicted]
-        is_lacking = (self.n_predicted == 0)[predicted] | _is_in(self.gaps, top)
-        is_beyond = (positions < self.lowest) | (positions > self.highest)
-        is_lacking[np.flatnonzero(is_beyond) // scores.shape[1]] = True
+        columns = np.ascontiguousarray(positions.T)  # so that every step runs along long vectors
+        top = columns.max(axis=0)
+        is_lacking = _is_in(self.gaps, top)
+        for column, lowest, highest in zip(columns, self.lowest, self.highest, strict=True):
+            if lowest > 0 or highest < 1:
+                is_lacking |= (column < lowest) | (column > highest)
         for k, gaps in self.own_gaps.items():
-            (rows,) = (predicted == k).nonzero()
-            is_lacking[rows] |= _is_in(gaps, top[rows])
+            (rows,) = (columns[k] == top).nonzero()
+            rows = rows[_is_in(gaps, top[rows])]
+            is_lacking[rows[scores[rows].argmax(axis=1) == k]] = True
         return is_lacking
 
 
@@ -95,4 +99,7 @@ def _gaps(values: Array) -> Array:
 
 
 def _is_in(gaps: Array, values: Array) -> Array:
-    return gaps.ravel().searchsorted(values) % 2 == 1
+    is_inside = np.zeros(len(values), dtype=bool)
+    for start, end in gaps:
+        is_inside |= (values > start) & (values < end)
+    return is_inside
