@@ -1,14 +1,13 @@
 """The calibration phase: labels and base scores give the base's joint distribution."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.sparse import issparse, vstack
 
+from skquant._base_summary import Base
 from skquant._design import Design, ScoreStrata, effective_size, within_reach
 from skquant._scores.bands import ScoreBands
 from skquant._scores.features import EqualBins, Features, Probabilities
@@ -16,7 +15,7 @@ from skquant._scores.grid import Grid
 from skquant._scores.labels import Labels
 from skquant._scores.parts import Part, Statistic
 from skquant._scores.scale import as_columns
-from skquant._scores.stream import Reader, Stream, check_sizes
+from skquant._scores.stream import Reader, Stream
 from skquant._scores.support import Support, Unreached
 from skquant._scores.window import Window
 from skquant._typing import Array
@@ -25,25 +24,6 @@ from skquant.calibration._base import Curve
 from skquant.joint import JointDistribution, normalize
 
 _UNKNOWN_FLEXIBILITY = 6.0  # typical of an isotonic or binned curve
-
-
-@dataclass(frozen=True)
-class Base:
-    """What one pass over the base keeps."""
-
-    sizes: Array  # items, total weight, total squared weight
-    strata_weights: Array
-    strata_counts: Array
-    features: Features | None
-    totals: Array | None  # the features' exact totals; with more than two classes, by class
-    cells: tuple[Array, Array] | None  # with two classes: the grid's scores and weights
-    unreached: Array  # the part of ``strata_weights`` that no label is near
-    band_shares: Array
-    guessed: Array  # by class: the part of its share that lies at scores no label is near
-
-    @property
-    def effective_size(self) -> float:
-        return float(self.sizes[1] ** 2 / self.sizes[2])
 
 
 class Calibrated:
@@ -63,27 +43,11 @@ class Calibrated:
 
     def read_base(self, stream: Stream, features: Features | None) -> None:
         """Summarize the base in one pass, with the totals of the technique's ``features``."""
-        others = self.unreached_strata, self.bands, self.guesses
+        counted = features, self.strata.bins, self.unreached_strata, self.bands, self.guesses
         if self.n_classes == 2:
-            exact = Part.sizes if features is None else features.total
-            counting = partial(_with_and_without_exposure, self.grid.count)
-            sizes, totals, counts = stream.total(Part.sizes, exact, counting).values
-            check_sizes(sizes, stream.name)
-            scores, counts = self.grid.compact(counts)
-            weights, items = counts.toarray()
-            strata = self.strata.bins.matrix(scores).T
-            by_stratum = strata @ weights, strata @ items
-            cells = scores[weights > 0], weights[weights > 0]
-            sums = [weights @ each.matrix(scores) for each in others]
+            self.base = Base.read_cells(stream, self.grid, *counted)
         else:
-            by_class = partial(_total_by_class, self.curve, features)
-            counting = partial(_with_and_without_exposure, self.strata.bins.total)
-            statistics: list[Statistic] = [by_class, counting, *(each.total for each in others)]
-            sizes, totals, by_stratum, *sums = stream.total(Part.sizes, *statistics).values
-            check_sizes(sizes, stream.name)
-            cells, sums = None, [each[0] for each in sums]
-        means, by_band, guessed = (each / sizes[0, 1] for each in (totals[0], *sums[1:]))
-        self.base = Base(sizes[0], *by_stratum, features, means, cells, sums[0], by_band, guessed)
+            self.base = Base.read_rows(stream, self.curve, *counted)
 
     @cached_property
     def curve_weights(self) -> Array:
@@ -203,25 +167,14 @@ class Calibrated:
 
     @cached_property
     def design_weights(self) -> Array:
-        """:attr:`given_weights`, less any lean of the sample toward items with more exposure.
-
-        Without ``sample_weight``, the chance of selection is taken to be exposure to some power
-        from 0 to 1: the one that gives the labeled items the base's mean exposure.
-        """
+        """:attr:`given_weights`, less any undeclared lean toward items with more exposure."""
         base, exposure = self.base, self.design.exposure
         if base is None or exposure is None or self.design.selection is not None:
             return self.given_weights
-        positive = np.maximum(exposure, exposure[exposure > 0].min())
-
-        def excess(power: float) -> float:
-            start = normalize(positive**-power)
-            weights = self.strata.weights(start, base.strata_counts, base.sizes[0])
-            return weights @ exposure * base.sizes[0] / base.sizes[1] - 1
-
-        if excess(0) < 1e-9:
-            return self.given_weights
-        power = 1 if excess(1) >= 0 else brentq(excess, 0, 1, xtol=0.01)
-        return normalize(exposure * positive**-power)
+        selection = self.strata.undo_lean(
+            exposure, base.strata_counts, base.sizes[1] / base.sizes[0], base.sizes[0]
+        )
+        return replace(self.design, selection=selection).weights(self.n_labels)
 
     @cached_property
     def inclusion(self) -> Array:
@@ -291,7 +244,7 @@ class Calibrated:
         if self.base is not None and self.n_classes > 2:
             return self._row_totals
         totals = features.by_class(self.joint.scores, self.joint.mass)
-        if self.base is None or self.base.totals is None or features is not self.base.features:
+        if self.base is None or features is not self.base.features:
             return totals
         # A grid cell can straddle a bin's edge; the bin's exact total corrects that.
         return normalize(totals) * self.base.totals.reshape(*features.shape, 1)
@@ -327,18 +280,3 @@ def _balance(totals: Array, prevalence: Array) -> Array:
 
 def _total_each(features: Sequence[Features], part: Part) -> Array:
     return np.hstack([each.total(part) for each in features])
-
-
-def _total_by_class(curve: Curve, features: Features | None, part: Part) -> Array:
-    totals: Any = 0
-    for block in part.blocks():
-        mass = curve(block.scores)
-        mass = mass if block.weights is None else mass * block.weights[:, None]
-        totals += mass.sum(axis=0) if features is None else features.by_class(block.scores, mass)
-    return totals.reshape(1, -1)
-
-
-def _with_and_without_exposure(statistic: Any, part: Part) -> Any:
-    weighted = statistic(part)
-    plain = weighted if part.exposure is None else statistic(replace(part, exposure=None))
-    return vstack([weighted, plain], format="csr") if issparse(plain) else np.r_[weighted, plain]

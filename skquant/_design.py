@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import xlogy
 
 from skquant._scores.features import Bins, EdgeBins
@@ -124,6 +125,21 @@ class ScoreStrata:
             weights = weights * factors[members]
             weights /= weights.sum()
         return weights
+
+    def undo_lean(self, exposure: Array, counts: Array, mean: float, size: float) -> Array | None:
+        """Selection weights that bring the labels' ``exposure`` down to a data set's ``mean``.
+
+        The chance of selection is taken to be exposure to some power from 0 to 1.
+        """
+        positive = np.maximum(exposure, exposure[exposure > 0].min())
+
+        def excess(power: float) -> float:
+            start = positive**-power
+            return self.weights(start / start.sum(), counts, size) @ exposure / mean - 1
+
+        if excess(0) < 1e-9:
+            return None
+        return positive ** -(1.0 if excess(1) >= 0 else brentq(excess, 0, 1, xtol=0.01))
 
     def could_hold_sample(self, counts: Array) -> bool:
         """Whether a data set with these ``counts`` has room for the labeled items."""

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import logit
+from scipy.special import expit, logit
 
 import skquant as sq
 
@@ -72,12 +72,22 @@ def test_a_heavy_tail_does_not_set_the_bins(technique, draw):
     assert_allclose(found, SHARES[2][1], atol=0.04)
 
 
-def test_a_far_cluster_of_real_scores_keeps_its_meaning():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("link", [np.asarray, expit, lambda x: 0.05 + 0.9 * expit(x)])
+@pytest.mark.parametrize("n_labels", [30, 300])
+def test_a_far_cluster_of_real_scores_keeps_its_meaning(link, n_labels):
     labels = np.arange(20_000) % 10 == 0
-    scores = rng.normal(20.0 * labels, 0.3)
-    q = sq.CalibratedCount().fit(scores[:300], labels[:300], scores)
-    assert q.predict_prevalence(scores[labels])[1] > 0.95
+    scores = link(np.random.default_rng(0).normal(14.0 * labels - 7, 0.3))
+    for make in (sq.MaximumLikelihood, sq.ProbabilisticAdjustedCount):
+        q = make().fit(scores[:n_labels], labels[:n_labels], scores)
+        target = np.r_[scores[labels], scores[~labels][:2000]]
+        assert q.predict_prevalence(target)[1] == pytest.approx(0.5, abs=0.08)
+
+
+def test_sentinels_plus_a_log_probability(draw):
+    def margins(scores):
+        return floored(scores) - floored(1 - scores)
+
+    assert_allclose(estimate(sq.MixtureModel(), 2, margins, draw), SHARES[2][1], atol=0.02)
 
 
 def test_the_sampler_spreads_its_labels_over_the_other_scores(draw):

@@ -9,14 +9,8 @@ from scipy.stats import beta
 
 import skquant as sq
 
-TECHNIQUES = [
-    sq.MaximumLikelihood(),
-    sq.MaximumLikelihood("kde"),
-    sq.MixtureModel(),
-    sq.MedianSweep(),
-    sq.AdjustedCount(),
-    sq.ProbabilisticAdjustedCount(),
-]
+MATCHING = [sq.MixtureModel, sq.MedianSweep, sq.AdjustedCount, sq.ProbabilisticAdjustedCount]
+TECHNIQUES = [sq.MaximumLikelihood(), sq.MaximumLikelihood("kde"), *(make() for make in MATCHING)]
 NAMES = np.array(["ant", "bee", "cat", "dog"])
 
 

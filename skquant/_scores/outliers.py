@@ -8,10 +8,11 @@ from scipy.special import logit
 
 from skquant._typing import Array
 
-# An outlier lies this many times as far from the middle as any nearer value. Between neighbors
-# of a merely heavy tail, such as a log-normal's, that ratio is seldom over 3.
-_GAP = 5.0
-_MOST_OUTLYING = 0.25  # of the distinct values; more are a second mode
+# An outlier lies this many times as far from the middle as any nearer value, and is one of at most
+# this share of the distinct values. More would be a good classifier's second mode, unless they
+# are as far out as only a sentinel plus a log probability is.
+_STRAYS, _SENTINELS = (5.0, 0.01), (50.0, 0.25)
+_CONFIDENT = 0.02  # a band of probabilities this near 0 or 1 is one class, not a narrow scale
 _MOST_CODES = 3  # such as 97, 98 and 99, which may be outlying among however few values
 _MARGIN = 0.125  # of the others' range, before and among the outliers: about one bin of ten
 _MOST_VALUES = 2**16  # sorting more would cost the sampler several passes over its base
@@ -31,21 +32,7 @@ class Fence:
     def around(cls, scores: Array, is_probability: bool) -> Self | None:
         """None if there are no outliers."""
         values = _distinct(scores)
-        is_far = _is_far(np.abs(values - _median(values)))
-        if not is_far.any() and len(values) <= 2 * _MOST_CODES + 1:
-            # Two verdicts and two codes: only the items' numbers tell which are which.
-            is_far = _is_far(np.abs(values - np.median(scores)))
-        # Probabilities that crowd near 0 or 1 are a confident classifier's, not a narrow band.
-        if is_probability and np.ptp(logit(values[~is_far].clip(1e-45, 1 - 1e-9))) > NARROW_BAND:
-            return None
-        is_outside = (values < 0) | (values > 1)
-        codes = values[is_outside]
-        if (
-            not is_probability
-            and len(codes) <= _MOST_CODES < len(values) / 4
-            and not any(codes % 1)
-        ):
-            is_far = is_outside if len(codes) else is_far  # probabilities, with codes such as -1
+        is_far = _far_probabilities(values) if is_probability else _far_margins(values, scores)
         if not is_far.any():
             return None
         low, high = values[~is_far][[0, -1]]
@@ -124,9 +111,31 @@ def _median(ordered: Array) -> float:
     return (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
 
 
-def _is_far(distances: Array) -> Array:
+def _far_probabilities(values: Array) -> Array:
+    """Probabilities are bounded, so they can be outlying only beside a narrow band."""
+    is_far = _is_far(np.abs(values - _median(values)), n_codes=2)  # 0 and 1
+    low, high = values[~is_far][[0, -1]]
+    is_inner = low > _CONFIDENT and high < 1 - _CONFIDENT
+    return is_far & (is_inner and logit(high) - logit(low) < NARROW_BAND)
+
+
+def _far_margins(values: Array, scores: Array) -> Array:
+    is_code = (values < 0) | (values > 1)
+    if 0 < is_code.sum() <= _MOST_CODES < len(values) / 4 and not any(values[is_code] % 1):
+        return is_code  # probabilities, with codes such as -1
+    distances = np.abs(values - _median(values))
+    is_far = _is_far(distances) | _is_far(distances, *_SENTINELS)
+    if is_far.any() or len(values) > 2 * _MOST_CODES:
+        return is_far
+    # Among two verdicts and two codes, only the items' numbers tell which are which.
+    return _is_far(np.abs(values - np.median(scores)))
+
+
+def _is_far(
+    distances: Array, gap: float = _STRAYS[0], most: float = _STRAYS[1], n_codes: int = _MOST_CODES
+) -> Array:
     """Which of some distinct values, at these distances from their middle, lie beyond a gap."""
-    n_near = max(len(distances) - max(int(_MOST_OUTLYING * len(distances)), _MOST_CODES), 2)
+    n_near = max(len(distances) - max(int(most * len(distances)), n_codes), 2)
     outer = np.sort(distances)[n_near - 1 :]
-    (gaps,) = (outer[1:] > _GAP * outer[:-1]).nonzero()
+    (gaps,) = (outer[1:] > gap * outer[:-1]).nonzero()
     return distances > (outer[gaps[0]] if len(gaps) else np.inf)

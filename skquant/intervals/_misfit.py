@@ -143,10 +143,9 @@ class BandMixtures:
         degrees = np.interp(evidence, _EVIDENCE, (0, 1))
         # A class that far outgrows its part of an even mixture moves more for the same distance.
         growth = np.sqrt(np.maximum(prevalence * len(self._root) / 2, 1))
-        reach = (_REACH * growth * np.outer(distances, np.linalg.norm(self._root, axis=1)))[
-            ..., None
-        ]
+        reach = _REACH * growth * np.outer(distances, np.linalg.norm(self._root, axis=1))
         others = np.broadcast_arrays(self.curve_means(totals), normalize(self.shares @ self.mix))
         moves = _OVERSHOOT * (np.stack(others, axis=2) - prevalence[..., None])
-        moves *= (reach / np.maximum(np.abs(moves), 1e-12)).min(axis=1, keepdims=True).clip(max=1)
+        parts = reach[..., None] / np.maximum(np.abs(moves), 1e-12)
+        moves *= parts.min(axis=1, keepdims=True).clip(max=1)
         return Misfit(degrees * distances, degrees[:, None, None] * moves, self._root)
