@@ -140,14 +140,14 @@ def designs(args):
         return _base_share(scores, labels, chances, rng, has_weights=True)
 
     jobs = {
-        "high scores oversampled: base share": (by_score, (1, 1.2, 1.4)),
-        "the same: AdjustedCount": (lambda r: by_score(r, sq.AdjustedCount), (1, 1.2, 1.4)),
-        "the same: MaximumLikelihood": (lambda r: by_score(r, sq.MaximumLikelihood), (1, 1.2, 1.4)),
+        "high scores oversampled: base share": (by_score, (1, 1.12, 1.4)),
+        "the same: AdjustedCount": (lambda r: by_score(r, sq.AdjustedCount), (1, 1.12, 1.4)),
+        "the same: MaximumLikelihood": (lambda r: by_score(r, sq.MaximumLikelihood), (1, 1.12, 1.4)),
         "10 classes, unsure items oversampled": (
             lambda r: by_confidence(r, sq.MaximumLikelihood),
-            (1, 1.2, 1.4),
+            (1, 1.12, 1.4),
         ),
-        "weights by score and by class: base share": (by_label, (1, 3, 5)),
+        "weights by score and by class: base share": (by_label, (1, 5.3, 8)),
         "LearnedShift's base share, 4 groups": (lambda r: _uneven_groups(r, 4, rng), (1, 1.25, 2)),
         "the same, 24 groups": (lambda r: _uneven_groups(r, 24, rng), (1, 1.35, 2)),
     }

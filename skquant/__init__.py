@@ -30,7 +30,7 @@ from skquant.techniques import (
     ProbabilisticCount,
 )
 
-__version__ = "0.1.1"
+__version__ = "0.1.2"
 
 __all__ = [
     "AdjustedCount",

@@ -120,6 +120,9 @@ def minimize_on_simplex(
         length = np.where(is_better, 1, length / 3)
         shares[is_better], value[is_better] = trial[is_better], new_value[is_better]
         gradient[is_better], hessian[is_better] = new_gradient[is_better], new_hessian[is_better]
+    # Between classes that look the same, rounding drives steps that gain nothing.
+    if np.abs(np.vecdot(gradient, result - shares)[is_open]).max() < _ROUNDING:
+        return result
     raise RuntimeError(_NOT_CONVERGED)
 
 

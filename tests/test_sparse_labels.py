@@ -107,3 +107,12 @@ def test_counts_by_group():
 def test_bad_counts_are_refused(counts, message):
     with pytest.raises(ValueError, match=message):
         sq.CalibratedCount().fit(sq.ScoreCounts([0, 1], counts), [0, 1])
+
+
+def test_verdicts_with_several_classes_that_have_no_label():
+    """Those classes look the same, so the likelihood is flat between them."""
+    cells = np.arange(4, 16).repeat([1, 1, 0, 0, 28, 25, 22, 35, 81, 65, 76, 74])
+    labels = np.array([2, 2, 3, 3, 2, 3, 3, 2])
+    keys = {"sample_groups": [0, 1, 1, 0, 0, 3, 2, 2], "base_groups": cells % 4}
+    q = sq.LearnedShift().fit(np.eye(5)[labels], labels, np.eye(5)[cells // 4], **keys)
+    assert_allclose(q.base_prevalence_, np.bincount(cells // 4, minlength=5) / 408, atol=0.15)

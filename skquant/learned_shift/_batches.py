@@ -44,7 +44,7 @@ class Batches:
         size = ((left * total) ** 2 / squares_left).clip(1, n_left.clip(1))
         expected = (mass * labels.node_chances(offsets)).sum(axis=2)
         # Labels that were chosen for being positive, in effect, leave fewer positives in the rest.
-        scale = members.sum(axis=1) / np.maximum(np.bincount(groups, labels.worth), 1e-300)
+        scale = members.sum(axis=1) / np.maximum(np.bincount(groups, labels.worth), 1e-100)
         fair = by_group(labels.worth * scale[groups], groups, len(total))
         surplus = (members - fair) @ (labels.hits - expit(labels.own_log_odds(offsets))).T
         expected -= surplus.T / np.maximum(left, 1e-12)
