@@ -142,7 +142,10 @@ def designs(args):
     jobs = {
         "high scores oversampled: base share": (by_score, (1, 1.12, 1.4)),
         "the same: AdjustedCount": (lambda r: by_score(r, sq.AdjustedCount), (1, 1.12, 1.4)),
-        "the same: MaximumLikelihood": (lambda r: by_score(r, sq.MaximumLikelihood), (1, 1.12, 1.4)),
+        "the same: MaximumLikelihood": (
+            lambda r: by_score(r, sq.MaximumLikelihood),
+            (1, 1.12, 1.4),
+        ),
         "10 classes, unsure items oversampled": (
             lambda r: by_confidence(r, sq.MaximumLikelihood),
             (1, 1.12, 1.4),

@@ -9,7 +9,7 @@ from scipy.optimize import brentq, minimize
 from scipy.special import expit
 
 import skquant as sq
-from skquant._solvers import minimize_quadratic, project_to_simplex
+from skquant._solvers import minimize_on_simplex, minimize_quadratic, project_to_simplex
 from skquant.datasets import SCENARIOS, make_intrinsic_multiclass, make_scenario
 
 DENSITY = [
@@ -260,3 +260,12 @@ def test_scores_crowded_near_zero(make, draw):
     assert make().fit(scores / 200, labels).predict_prevalence(target / 200)[1] == pytest.approx(
         0.6, abs=0.04
     )
+
+
+def test_the_solver_stops_where_rounding_is_all_that_moves_it():
+    rng = np.random.default_rng(0)
+
+    def flat(shares):
+        return np.zeros(1), rng.normal(0, 1e-7, (1, 3)), 1e-5 * np.eye(3)[None]
+
+    assert minimize_on_simplex(flat, np.full((1, 3), 1 / 3)).sum() == pytest.approx(1)
