@@ -14,6 +14,7 @@ from benchmarks.drift import TABLES, judge, load, true_shares
 from benchmarks.drift_cases import score_shift
 
 N_LABELS = 1000
+BY_SCORE = (1, 1.12, 1.4)  # sampling rates of the favored scores, relative to the others
 
 
 def cell(runs):
@@ -140,15 +141,15 @@ def designs(args):
         return _base_share(scores, labels, chances, rng, has_weights=True)
 
     jobs = {
-        "high scores oversampled: base share": (by_score, (1, 1.12, 1.4)),
-        "the same: AdjustedCount": (lambda r: by_score(r, sq.AdjustedCount), (1, 1.12, 1.4)),
+        "high scores oversampled: base share": (by_score, BY_SCORE),
+        "the same: AdjustedCount": (lambda r: by_score(r, sq.AdjustedCount), BY_SCORE),
         "the same: MaximumLikelihood": (
             lambda r: by_score(r, sq.MaximumLikelihood),
-            (1, 1.12, 1.4),
+            BY_SCORE,
         ),
         "10 classes, unsure items oversampled": (
             lambda r: by_confidence(r, sq.MaximumLikelihood),
-            (1, 1.12, 1.4),
+            BY_SCORE,
         ),
         "weights by score and by class: base share": (by_label, (1, 5.3, 8)),
         "LearnedShift's base share, 4 groups": (lambda r: _uneven_groups(r, 4, rng), (1, 1.25, 2)),

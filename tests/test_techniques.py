@@ -263,9 +263,11 @@ def test_scores_crowded_near_zero(make, draw):
 
 
 def test_the_solver_stops_where_rounding_is_all_that_moves_it():
-    rng = np.random.default_rng(0)
-
     def flat(shares):
-        return np.zeros(1), rng.normal(0, 1e-7, (1, 3)), 1e-5 * np.eye(3)[None]
+        return (
+            np.zeros(1),
+            np.sign(shares[:, :1] - 0.335) * [1e-7, -1e-7, 0],
+            1e-5 * np.eye(3)[None],
+        )
 
     assert minimize_on_simplex(flat, np.full((1, 3), 1 / 3)).sum() == pytest.approx(1)

@@ -68,7 +68,7 @@ class _Shares:
         return self.prevalence * weight, self.low * weight, self.high * weight
 
     def _describe(self, rows: list[tuple[str, Any]], items: str) -> list[str]:
-        is_widened = self.misfit + self.unsupported_share > 0
+        is_widened = np.logical_or(*self._causes)
         width = max(len(name) for name, _ in rows[:_PRINTED_ROWS])
         lines = [
             f"{name:<{width}}  {format_share(self.prevalence[at], self.low[at], self.high[at])}"
@@ -86,26 +86,25 @@ class _Shares:
         return [*lines, *self.widening, f"{self.n_labels:,} labels{items}."]
 
     @property
+    def _causes(self) -> tuple[Array, Array]:
+        """Where misfit, and unsupported items enough to show in the width, widened an interval."""
+        widths = (self.high - self.low).max(axis=-1)
+        return np.greater(self.misfit, 0), self.unsupported_share > widths / 20
+
+    @property
     def widening(self) -> list[str]:
         """Why intervals were widened, in a sentence for each cause."""
         most = format_share(float(np.max(np.nan_to_num(self.unsupported_share))))
         has_groups = np.size(self.misfit) > 1
         some = f"up to {most}" if has_groups else most
         causes = (
-            (
-                self.misfit,
-                "for misfit: the scores do not look like a mixture of the labeled classes'",
-            ),
-            (
-                self.unsupported_share,
-                f"because {some} of the items have scores that no label is near",
-            ),
+            "for misfit: the scores do not look like a mixture of the labeled classes'",
+            f"because {some} of the items have scores that no label is near",
         )
         lines = []
-        for sizes, cause in causes:
-            if n_widened := np.count_nonzero(sizes > 0):
-                where = f" in {n_widened:,} of {len(sizes):,} groups" if has_groups else ""
-                lines.append(f"Widened{where} {cause}.")
+        for is_widened, cause in zip(self._causes, causes, strict=True):
+            where = f" in {is_widened.sum():,} of {is_widened.size:,} groups" * has_groups
+            lines += [f"Widened{where} {cause}."] * bool(is_widened.any())
         return lines
 
 
@@ -191,7 +190,7 @@ class GroupEstimates(_Shares):
 
     def _assumptions(self) -> Array:
         endings = ("", _FOR_MISFIT, _FOR_UNSUPPORTED, f"{_FOR_MISFIT} and scores without labels")
-        kinds = (self.misfit > 0) + 2 * (self.unsupported_share > 0)
+        kinds = np.dot([1, 2], self._causes)
         return np.array([self.assumption + ending for ending in endings])[kinds]
 
     def to_dict(self) -> dict[str, Array]:
