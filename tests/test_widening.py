@@ -274,3 +274,14 @@ def test_copies_in_a_cluster_are_no_rating(draw):
     rows = np.arange(60).repeat(20)
     q = sq.CalibratedCount().fit(scores[rows], labels[rows], scores, clusters=rows)
     assert q.base_interval(n_resamples=20).unsupported_share == 0
+
+
+def test_widening_never_pulls_a_bound_in(base):
+    """Allowances toward the base's share would lift a rare share's lower bound."""
+    q, (scores, labels) = fit(sq.MaximumLikelihood(), base), base
+    rare = np.r_[scores[labels == 0][:4500], scores[labels == 1][:500]]
+    target = np.concatenate([expit(logit(rare) * factor) for factor in np.linspace(0.8, 1, 12)])
+    wide = sq.estimate_by_group(q, target, np.arange(12).repeat(5000), random_state=0)
+    narrow = wide._unwidened()
+    assert wide.misfit.any()
+    assert np.all((wide.low <= narrow.low) & (narrow.high <= wide.high))

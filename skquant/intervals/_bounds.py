@@ -190,7 +190,8 @@ def share_bounds(
         ends += bounds
         if scope == "batch" and n_items is not None:
             ends += [_round_few(bound, n_items[:, None]) for bound in bounds]
-    if replicates.unwidened and replicates.reach is not None and replicates.reach.any():
+    if replicates.unwidened and replicates.reach is not None:
+        # This also keeps a one-sided allowance from pulling in the other bound.
         narrow = share_bounds(replicates.unwidened, prevalence, n_items, request, least)
         ends += list(narrow + replicates.reach)
     low, high = np.min(ends, axis=0).clip(least, 1), np.max(ends, axis=0).clip(least, 1)
