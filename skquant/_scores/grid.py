@@ -85,6 +85,11 @@ class Grid:
 
     def count(self, part: Part) -> csr_array:
         """The weight in each cell, as (n_groups, N_CELLS). A row may list a cell twice."""
+        if self not in part.cell_counts:
+            part.cell_counts[self] = self._count(part)
+        return part.cell_counts[self]
+
+    def _count(self, part: Part) -> csr_array:
         shape = (part.n_groups, N_CELLS)
         if part.n_groups * N_CELLS <= 4 * len(part.scores):
             dense = np.zeros(shape)

@@ -39,6 +39,8 @@ class Part:
     exposure: Array | None = None
     keys: list[Any] | None = None
     groups: Array | None = field(default=None, repr=False)
+    # By grid. Several statistics of one pass start from the same counts.
+    cell_counts: dict[object, csr_array] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def n_groups(self) -> int:
