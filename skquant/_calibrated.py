@@ -77,18 +77,18 @@ class Calibrated:
 
     @cached_property
     def strata(self) -> ScoreStrata:
-        return ScoreStrata(self.scale, self.as_counted(self.scores), self.cluster_effect)
+        return ScoreStrata(self.scale, self.counted_scores, self.cluster_effect)
 
     @cached_property
     def bands(self) -> ScoreBands:
-        return ScoreBands(self.scale, self.as_counted(self.scores))
+        return ScoreBands(self.scale, self.counted_scores)
 
     @cached_property
     def support(self) -> Support:
         is_counted, clusters = self.given_weights > 0, self.design.clusters
         return Support(
             self.scale,
-            self.as_counted(self.scores)[is_counted],
+            self.counted_scores[is_counted],
             None if clusters is None else clusters[is_counted],
         )
 
@@ -101,11 +101,12 @@ class Calibrated:
     def unreached_strata(self) -> Features:
         return Unreached(self.support, self.strata.bins)
 
-    def as_counted(self, scores: Array) -> Array:
-        """The scores as :meth:`smooth_total` sees them."""
+    @cached_property
+    def counted_scores(self) -> Array:
+        """The labeled scores as :meth:`smooth_total` sees them."""
         if self.n_classes > 2:
-            return scores
-        cells, codes = np.unique(self.grid.locate(scores), return_inverse=True)
+            return self.scores
+        cells, codes = np.unique(self.grid.locate(self.scores), return_inverse=True)
         return self.grid.values(cells)[codes]
 
     def smooth_total(self, *features: Features) -> Statistic:

@@ -135,9 +135,8 @@ class BaseQuantifier(PointQuantifier):
         """Plausible values of the base's shares, and what they rest on."""
         assumption = "the sampling design" if self._uses_labels else self.assumption
         if request.method != "auto":
-            return self._classic_replicates(
-                target, None, None, request, entropy, n_jobs
-            ), assumption
+            drawn = self._classic_replicates(target, None, None, request, entropy, n_jobs)
+            return drawn, assumption
         noise = LabelNoise.of(self._calibrated, self._uses_labels, entropy)
         replicates = Replicates({}, np.array([float(self._uses_labels)]))
         for each in request.scopes:

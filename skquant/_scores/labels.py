@@ -188,20 +188,20 @@ def _missing_numbers(seen: Array, scores: Array, codes: Array, named: list[Any])
     listed = seen.tolist()
     if scores.ndim == 1 or scores.shape[1] == 2:
         return {0: [1], 1: [0], -1: [1]}.get(listed[0], [])
-    counts = [range(first, first + scores.shape[1]) for first in (0, 1)]
-    counts = [count for count in counts if all(label in count for label in listed)]
+    numberings = [range(first, first + scores.shape[1]) for first in (0, 1)]
+    numberings = [each for each in numberings if all(label in each for label in listed)]
     is_named = named and all(str(name).lstrip("-").isdigit() for name in named)
-    if is_named and not counts:
+    if is_named and not numberings:
         return [int(name) for name in named]
-    if len(counts) == 2:
+    if len(numberings) == 2:
         # Labels 1 to 3 beside four columns lack either 0 or 4.
         evidence, rows = _column_evidence(scores, codes), np.arange(len(seen))
         lead = (evidence[rows, seen.astype(int)] - evidence[rows, seen.astype(int) - 1]).sum()
         is_clear = abs(lead) > _CLEAR_EVIDENCE * np.sqrt(2 * len(seen))
         if not is_clear:
             return [int(name) for name in named] if is_named else []
-        counts = [counts[int(lead < 0)]]
-    return [number for count in counts for number in count if number not in listed]
+        numberings = [numberings[int(lead < 0)]]
+    return [number for each in numberings for number in each if number not in listed]
 
 
 def _column_evidence(scores: Array, codes: Array) -> Array:

@@ -33,7 +33,7 @@ class Bands:
         runs = join_strata(members[0], top_score(calibrated.scale, calibrated.scores), n_bands)
         runs = np.pad(runs, (0, n_strata - len(runs)), "edge")
         fine = None if base is None else base.strata_weights
-        ratings = find_ratings(calibrated.as_counted(calibrated.scores))
+        ratings = find_ratings(calibrated.counted_scores)
         if len(ratings):
             # Scores between the ratings get a band of their own, which a new scale would fill.
             self._bins, runs = _Ratings(ratings), np.append(runs, runs[-1] + 1)
@@ -43,7 +43,7 @@ class Bands:
             top_classes = np.arange(n_strata).clip(max=calibrated.n_classes - 1)
             runs = np.append(runs, self.n_ordered + top_classes)
         self._merge = np.eye(runs.max() + 1)[runs]
-        labeled = self._bins.matrix(calibrated.as_counted(calibrated.scores)) @ self._merge
+        labeled = self._bins.matrix(calibrated.counted_scores) @ self._merge
         mass, squares = weights @ labeled, weights**2 @ labeled
         mix = normalize(labeled.T @ (calibrated.hits * weights[:, None]))
         worth = mass**2 / np.maximum(squares, 1e-300) / calibrated.cluster_effect

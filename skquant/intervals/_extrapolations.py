@@ -64,7 +64,7 @@ class StableCurve(Extrapolation):
     sizes: Array
     mean_squares: Array  # (n_groups, n_classes): the mean of the squared curve
     noise: LabelNoise
-    given_weights: Array
+    design_weights: Array
     strata: ScoreStrata
     # For each group, if the labels play a part: the strata's totals, those of the items that no
     # label is near, and those items' part of the estimate.
@@ -73,7 +73,7 @@ class StableCurve(Extrapolation):
     guessed: Any = None
 
     def terms(self, group: int) -> tuple[Terms, Any]:
-        weights = self.given_weights
+        weights = self.design_weights
         if self.strata_totals is not None:
             totals = within_reach(self.strata_totals[group], self.unreached[group])
             weights = self.strata.weights(weights, totals, self.sizes[group])

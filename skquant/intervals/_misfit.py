@@ -66,7 +66,7 @@ class BandMixtures:
 
     @classmethod
     def of(cls, calibrated: Calibrated) -> Self:
-        members = calibrated.bands.matrix(calibrated.as_counted(calibrated.scores)).T
+        members = calibrated.bands.matrix(calibrated.counted_scores).T
         weights, base, shape = calibrated.weights, calibrated.base, calibrated.bands.shape
         labeled, squares = members @ weights, members @ weights**2 * calibrated.cluster_effect
         mix = normalize(members @ (calibrated.hits * weights[:, None]))

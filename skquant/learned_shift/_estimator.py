@@ -214,9 +214,8 @@ class LearnedShift(BaseQuantifier):
             scope: stretch_toward(own, pooled.by_scope[scope], self._evenness)
             for scope, own in added.by_scope.items()
         }
-        return Replicates(
-            by_scope, pooled.label_share
-        ), design if self._evenness == 1 else self.assumption
+        assumption = design if self._evenness == 1 else self.assumption
+        return Replicates(by_scope, pooled.label_share), assumption
 
     def _open(self, target: Any, sample_weight: Any = None, groups: Any = None) -> Stream:
         stream = super()._open(target, sample_weight, groups)

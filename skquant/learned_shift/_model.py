@@ -52,7 +52,7 @@ class ShiftModel:
         self.n_labels = np.bincount(groups, calibrated.given_weights > 0)
         self.is_learned = bool(self.n_labels.clip(0, MIN_LABELS).sum() >= MIN_GROUPS * MIN_LABELS)
 
-        chances = modeled(reader.chances(calibrated.as_counted(calibrated.scores)))
+        chances = modeled(reader.chances(calibrated.counted_scores))
         worth = label_worth(calibrated, groups)
         labels = GroupLabels(chances, modeled(calibrated.hits), groups, worth, self.labeled)
         whole = Histograms(normalize(base.sizes[:, 1] @ base.mass)[:, None])
@@ -72,8 +72,9 @@ class ShiftModel:
         """
         guessed, by_band = profiles.totals
         unsupported = Unsupported.of(guessed / profiles.sizes[:, 1:2], self._n_units)
-        novelty = self._shapes.novelty(*self._counts(profiles))
-        novelty *= ~self.link(profiles)[1].is_same
+        novelty, (new,) = np.zeros(len(shares)), (~self.link(profiles)[1].is_same).nonzero()
+        if len(new):
+            novelty[new] = self._shapes.novelty(*self._counts(profiles.take(new)))
         return Widening(
             unsupported.within(shares, self._mixtures.curve_means(by_band)),
             self._mixtures.misfit(by_band, profiles.sizes, shares).scaled(novelty, position),

@@ -41,10 +41,8 @@ class CurveQuantifier(BaseQuantifier):
 
     def _extrapolation(self, target: Target, noise: LabelNoise) -> Extrapolation:
         calibrated = self._calibrated
-        (squares, strata), weights = (
-            np.hsplit(target.summary[0], [calibrated.n_classes]),
-            target.sizes[:, 1:2],
-        )
+        squares, strata = np.hsplit(target.summary[0], [calibrated.n_classes])
+        weights = target.sizes[:, 1:2]
         labeled = (*np.hsplit(strata, 2), target.totals[0] / weights) if self._uses_labels else ()
         return StableCurve(
             target.prevalence,
